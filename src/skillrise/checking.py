@@ -17,9 +17,10 @@ from skillrise.errors import InputError, counted
 from skillrise.frozen.folder import LearnFolder
 from skillrise.frozen.job import open_job
 from skillrise.frozen.summary import verdict_text
+from skillrise.learner.base import OPTIMIZER_FILE
 from skillrise.models.sources import check_weights, require_training_packages
 from skillrise.preflight import Plan
-from skillrise.runs.folder import OPTIMIZER_FILE, RunFolder
+from skillrise.runs.folder import RunFolder
 from skillrise.sequence_file import read_sequences
 from skillrise.skills.folder import holds_skill, read_skill, skill_report
 from skillrise.textfile import read_text

@@ -12,6 +12,7 @@ from skillrise.methods.base import MethodConfig
 from skillrise.models.config import ModelConfig
 from skillrise.own_agent.config import SolverConfig
 from skillrise.samplers.base import SamplerConfig, ServerConfig
+from skillrise.scale import ScaleConfig
 from skillrise.section import (
     Count,
     CountOrOff,
@@ -81,6 +82,7 @@ class RunConfig(Section):
     warm_start: WarmStartConfig = WarmStartConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
+    scale: ScaleConfig = ScaleConfig()
     server: ServerConfig = ServerConfig()
     curator: ServerConfig = ServerConfig()
     solver: SolverConfig = SolverConfig()

@@ -40,6 +40,7 @@ _MAY_CHANGE = (
     "eval.sequences",
     "eval.tasks",
     "sampler.",
+    "scale.",
     "learn.max_calls",
     "server.timeout",  # but not solver.timeout, which decides what is lost
     "env.grader_timeout",

@@ -8,7 +8,7 @@ from typing import Any
 from skillrise.curriculum import held_out_sequences
 from skillrise.difficulty import order_by_measuring
 from skillrise.errors import Diverged, InputError, SkillriseError, describe
-from skillrise.learner.update import Learner
+from skillrise.learner.base import Trainable
 from skillrise.metrics import (
     crash_notice,
     credit_metrics,
@@ -19,7 +19,7 @@ from skillrise.metrics import (
 from skillrise.models.policy import Policy
 from skillrise.progress import Progress
 from skillrise.rollouts import Rollouts
-from skillrise.runs.folder import OPTIMIZER_FILE, State
+from skillrise.runs.folder import State
 from skillrise.runs.records import TrialRecord, write_trials
 from skillrise.runs.writer import RunWriter
 from skillrise.types import Trial
@@ -32,12 +32,17 @@ _LOST_GROUPS_LIMIT = 8
 
 class TrainLoop:
     def __init__(
-        self, policy: Policy, rollouts: Rollouts, writer: RunWriter, progress: Progress
+        self,
+        policy: Policy,
+        learner: Trainable,
+        rollouts: Rollouts,
+        writer: RunWriter,
+        progress: Progress,
     ) -> None:
         self._policy, self._rollouts = policy, rollouts
         self._writer, self._progress = writer, progress
         self._plan, self._config = rollouts.plan, rollouts.plan.config
-        self._learner = Learner(policy, self._config.learner)
+        self._learner = learner
         self._lost_groups, self._validates = 0, self._plan.validates
 
     def run(self, state: State | None) -> None:
@@ -112,7 +117,7 @@ class TrainLoop:
 
     def _begin(self) -> State:
         if self._config.warm_start.steps:
-            losses = warm_start(self._policy, self._rollouts, self._progress)
+            losses = warm_start(self._policy, self._learner, self._rollouts, self._progress)
             self._writer.log({"kind": "warm start", "step": 0, "losses": losses})
         state = State(policy_version=self._policy.version)
         self._save(state)
@@ -121,7 +126,7 @@ class TrainLoop:
     def _restore(self, state: State) -> State:
         folder = self._writer.run.checkpoint(state.step)
         try:
-            self._learner.load(folder / OPTIMIZER_FILE)
+            self._learner.load_optimizer(folder)
         except Exception as error:  # safetensors raises a kind of its own
             raise InputError(
                 f"{folder} is damaged ({describe(error)}). Delete it to resume from the one before."
@@ -131,9 +136,11 @@ class TrainLoop:
 
     def _save(self, state: State) -> None:
         # Weights can be finite and still overflow, and such a checkpoint is not a good one.
-        if not self._policy.output_is_finite():
+        if not self._learner.output_is_finite():
             raise Diverged("the updated model's output is not finite")
-        self._writer.save_checkpoint(state, self._policy.save, self._learner.save)
+        self._writer.save_checkpoint(
+            state, self._learner.save_weights, self._learner.save_optimizer
+        )
 
     def _stop_if_broken(self, trials: Sequence[Trial]) -> None:
         train, lost = self._config.train, all(trial.crashed for trial in trials)

@@ -73,6 +73,7 @@ def _has_tools(plan: Plan) -> bool:
 def _train(
     plan: Plan, writer: RunWriter, stored: Manifest | None, start: list[Path], progress: Progress
 ) -> None:
+    from skillrise.learner.update import Learner
     from skillrise.models.hardware import choose_hardware
     from skillrise.models.loading import load_policy
     from skillrise.rollouts import Rollouts
@@ -117,4 +118,4 @@ def _train(
     if start and not run.start.exists():
         writer.copy_start(start)
     with Rollouts(plan, policy) as rollouts:
-        TrainLoop(policy, rollouts, writer, progress).run(state)
+        TrainLoop(policy, Learner(policy, config.learner), rollouts, writer, progress).run(state)

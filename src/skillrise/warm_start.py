@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skillrise.demonstrations import read_demonstrations
 from skillrise.errors import InputError, SkillriseError
-from skillrise.learner.update import Learner
+from skillrise.learner.base import Trainable
 from skillrise.metrics import crash_notice
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
@@ -19,14 +19,14 @@ from skillrise.types import Call, Sample
 _SEQUENCES_AT_ONCE = 8
 
 
-def warm_start(policy: Policy, rollouts: Rollouts, progress: Progress) -> list[float]:
+def warm_start(
+    policy: Policy, learner: Trainable, rollouts: Rollouts, progress: Progress
+) -> list[float]:
     """Returns each step's loss. The optimiser is its own: RL starts with fresh moments."""
     config = rollouts.plan.config
     settings = config.warm_start
     rate = settings.learning_rate or config.learner.learning_rate
-    learner = Learner(
-        policy, config.learner.model_copy(update={"learning_rate": rate, "entropy_bonus": 0.0})
-    )
+    learner.restart(config.learner.model_copy(update={"learning_rate": rate, "entropy_bonus": 0.0}))
     if settings.data:
         calls = _from_file(Path(settings.data), policy, config.seed)
     else:
@@ -36,8 +36,9 @@ def warm_start(policy: Policy, rollouts: Rollouts, progress: Progress) -> list[f
     for step in range(settings.steps):
         batch = [Sample.uniform(c, 1.0, "imitation") for c in islice(calls, settings.batch_calls)]
         # The rate falls to 0, so that the accidents of the last batch leave no mark.
-        losses.append(learner.step(batch, rate_scale=1 - step / settings.steps).loss)
+        losses.append(learner.imitate(batch, rate_scale=1 - step / settings.steps))
         progress.advance(f"loss {losses[-1]:.2f}")
+    learner.restart(config.learner)
     return losses
 
 

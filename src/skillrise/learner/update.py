@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from skillrise.errors import Diverged
+from skillrise.learner.base import OPTIMIZER_FILE
 from skillrise.learner.config import LearnerConfig
 from skillrise.learner.losses import LOSS_TERMS, Tokens
 from skillrise.learner.packing import Pack, minibatches, pack_rows, pack_trees
@@ -34,9 +35,12 @@ class Tally:
 
 class Learner:
     def __init__(self, policy: Policy, config: LearnerConfig) -> None:
+        self._policy, self._parameters = policy, policy.trained_parameters()
+        self.restart(config)
+
+    def restart(self, config: LearnerConfig) -> None:
         assert config.learning_rate is not None
-        self._policy, self._config, self._rate = policy, config, config.learning_rate
-        self._parameters = policy.trained_parameters()
+        self._config, self._rate = config, config.learning_rate
         self._optimizer = torch.optim.AdamW(
             self._parameters.values(), lr=config.learning_rate, weight_decay=config.weight_decay
         )
@@ -55,6 +59,9 @@ class Learner:
             "sampler_gap": first.gap / max(first.scored, 1),
             "tokens_trained": sum(tally.computed for tally in tallies),
         }
+
+    def imitate(self, samples: Sequence[Sample], rate_scale: float) -> float:
+        return self.step(samples, rate_scale).loss
 
     def step(self, samples: Sequence[Sample], rate_scale: float = 1.0) -> Tally:
         tally = self.backward(samples)
@@ -92,19 +99,24 @@ class Learner:
                 del tokens, loss  # frees the unused part of the graph before the next pack
         return tally
 
-    def save(self, file: Path) -> None:
-        """The optimiser's state."""
+    def output_is_finite(self) -> bool:
+        return self._policy.output_is_finite()
+
+    def save_weights(self, folder: Path) -> None:
+        self._policy.save(folder)
+
+    def save_optimizer(self, folder: Path) -> None:
         state = {
             f"{name}/{entry}": value.cpu().contiguous()
             for name, parameter in self._parameters.items()
             for entry, value in self._optimizer.state.get(parameter, {}).items()
         }
-        save_file(state, file)
+        save_file(state, folder / OPTIMIZER_FILE)
 
-    def load(self, file: Path) -> None:
+    def load_optimizer(self, folder: Path) -> None:
         index_of = {name: index for index, name in enumerate(self._parameters)}
         state: dict[int, dict[str, torch.Tensor]] = {}
-        for key, value in load_file(file).items():
+        for key, value in load_file(folder / OPTIMIZER_FILE).items():
             name, _, entry = key.rpartition("/")
             state.setdefault(index_of[name], {})[entry] = value.clone()
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})

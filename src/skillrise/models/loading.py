@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from skillrise.errors import InputError, describe, suggest
@@ -55,12 +56,32 @@ def load_policy(
     model.to(hardware.device).eval()
     if config.gradient_checkpointing:
         _checkpoint_layers(model)
-    ends = model.generation_config.eos_token_id
-    chat = Chat(tokenizer, ends if isinstance(ends, list) else [ends])
-    policy = Policy(model, chat, dtype, config.token_budget)
+    policy = Policy(model, _chat(model, tokenizer), dtype, config.token_budget)
     if config.layout == "tree" and (obstacle := policy.enable_tree()) and progress:
         progress.note(f"This model runs one row per call, which is slower: {obstacle}.")
     return policy
+
+
+def hollow_policy(config: ModelConfig, dtype: str, weights: Sequence[Path] = ()) -> Policy:
+    """The tokeniser and the shapes, on the meta device. No weight is read."""
+    source, _ = model_and_adapter(config.name, weights)
+    if source in TINY_MODELS:
+        shape, tokenizer = tiny_config(source.removeprefix("tiny:")), tiny_tokenizer()
+    else:
+        shape = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(shape)  # type: ignore[no-untyped-call]
+        model = _trainable(model, config, None)
+    with suppress(OSError):  # many models have none
+        if source not in TINY_MODELS:
+            model.generation_config = GenerationConfig.from_pretrained(source)
+    return Policy(model, _chat(model, tokenizer), getattr(torch, dtype), config.token_budget)
+
+
+def _chat(model: Any, tokenizer: Any) -> Chat:
+    ends = model.generation_config.eos_token_id
+    return Chat(tokenizer, ends if isinstance(ends, list) else [ends])
 
 
 def _base(source: str, dtype: torch.dtype) -> tuple[Any, Any]:

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter
 from skillrise.errors import InputError, describe
 
 RUN_FORMAT = 1
-OPTIMIZER_FILE = "optimizer.safetensors"
 
 
 @dataclass(frozen=True)

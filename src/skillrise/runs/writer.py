@@ -12,10 +12,10 @@ import tomli_w
 
 from skillrise.runs import atomic
 from skillrise.runs.claiming import claimed
-from skillrise.runs.folder import OPTIMIZER_FILE, Manifest, RunFolder, State
+from skillrise.runs.folder import Manifest, RunFolder, State
 
 _RECENT_CHECKPOINTS = 2
-_NOT_WEIGHTS = (OPTIMIZER_FILE, "state.json")
+_NOT_WEIGHTS = ("optimizer", "state.json")
 _WEIGHT_SUFFIXES = (".json", ".safetensors", ".jinja", ".model", ".txt")
 
 Saver = Callable[[Path], None]
@@ -44,7 +44,7 @@ class RunWriter:
             for number, source in enumerate(sources):
                 (folder := copy / str(number)).mkdir()
                 for file in source.iterdir():
-                    if file.suffix in _WEIGHT_SUFFIXES and file.name not in _NOT_WEIGHTS:
+                    if file.suffix in _WEIGHT_SUFFIXES and not file.name.startswith(_NOT_WEIGHTS):
                         shutil.copyfile(file, folder / file.name)
 
     def rewind(self, state: State | None) -> None:
@@ -84,7 +84,7 @@ class RunWriter:
         with atomic.new_folder(self.run.checkpoint(state.step)) as folder:
             try:
                 save_weights(folder)
-                save_optimizer(folder / OPTIMIZER_FILE)
+                save_optimizer(folder)
             except Exception as error:  # safetensors and tokenizers raise kinds of their own
                 raise OSError(f"cannot write a checkpoint: {error}") from error
             (folder / "state.json").write_bytes(_json(asdict(state)))

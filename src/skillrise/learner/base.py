@@ -1,0 +1,32 @@
+"""What the training loop needs of whoever holds the weights: this process, or many ranks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from skillrise.learner.config import LearnerConfig
+from skillrise.types import Sample
+
+OPTIMIZER_FILE = "optimizer.safetensors"
+
+
+class Trainable(Protocol):
+    """Each change of the weights raises the `version` of the policy that it was made for."""
+
+    def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
+        """One epoch over a step's samples. Returns its metrics."""
+
+    def imitate(self, samples: Sequence[Sample], rate_scale: float) -> float:
+        """One supervised step. Returns its loss."""
+
+    def restart(self, config: LearnerConfig) -> None:
+        """Go on with these settings and a fresh optimiser."""
+
+    def output_is_finite(self) -> bool: ...
+
+    def save_weights(self, folder: Path) -> None:
+        """An adapter or a whole model, as servers and transformers load them."""
+
+    def save_optimizer(self, folder: Path) -> None: ...
+
+    def load_optimizer(self, folder: Path) -> None: ...
