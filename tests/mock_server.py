@@ -26,6 +26,7 @@ class Request:
     path: str
     headers: dict
     body: dict
+    method: str = "POST"
 
 
 def answer(content, finish_reason="stop", usage=(11, 7), **message):
@@ -107,8 +108,8 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        step = self.server.step_for(Request(self.path, dict(self.headers), body))
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        step = self.server.step_for(Request(self.path, dict(self.headers), body, self.command))
         if callable(step):
             return step(self)
         response = answer(step) if isinstance(step, str) else step
@@ -117,6 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(response.body)
+
+    do_GET = do_POST
 
     def log_message(self, *args):
         pass

@@ -118,6 +118,36 @@ def test_a_url_may_be_written_in_the_usual_ways(written, path):
 
 
 @pytest.mark.parametrize(
+    ("written", "path"),
+    [
+        ("", "/sleep?level=1"),
+        ("/v1/", "/sleep?level=1"),
+        ("/team/v1?zone=b", "/team/sleep?zone=b&level=1"),
+    ],
+)
+def test_any_route_is_reached_from_the_root(written, path):
+    with MockServer([Response(200, b"Asleep")]) as server:
+        config = EndpointConfig(url=server.url.removesuffix("/v1") + written, model="m")
+        with contextlib.closing(Endpoint(config)) as endpoint:
+            assert endpoint.call("/sleep?level=1", None, "GET").result() == "Asleep"
+    assert [(each.method, each.path, each.body) for each in server.requests] == [
+        ("GET", path, None)
+    ]
+
+
+def test_any_route_has_the_retries_faults_and_key_of_a_chat(monkeypatch):
+    monkeypatch.setenv("TEST_KEY", KEY)
+    echo = Response(200, json.dumps({"ids": [1], "seen": KEY}).encode())
+    script = [DROP, error(503), echo, error(400, "over the maximum context length")]
+    with served(script, key_variable="TEST_KEY") as (endpoint, server):
+        assert endpoint.call("/generate", {"ids": [0]}).result() == {"ids": [1], "seen": "[key]"}
+        with pytest.raises(ContextOverflow, match="/generate refused"):
+            endpoint.call("/generate", {"ids": [0]}).result()
+    assert [each.body for each in server.requests] == [{"ids": [0]}] * 4
+    assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize(
     ("response", "content", "reasoning", "is_cut"),
     [
         (NULL_CONTENT, "", "", False),

@@ -37,6 +37,9 @@ class Pacer:
         self._running += 1
         ticket.set_result(result)
 
+    def nudge(self) -> None:
+        """A service may have new work. Here it has to wait until every trial does."""
+
     async def gather(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
         """Run jobs side by side, each counted as a trial of its own."""
         pending = list(jobs)
@@ -74,9 +77,18 @@ class Pacer:
 
 
 class Unpaced(Pacer):
-    """For when no batch depends on timing. The caller must not ask for more than there is."""
+    """For when no batch depends on timing: services act at once, and no trial waits for others."""
+
+    def run(self, main: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run(main)
 
     async def wait(self, ticket: "asyncio.Future[T]") -> T:
+        self.nudge()
+        return await ticket
+
+    def nudge(self) -> None:
         for service in self._services:
             service()
-        return await ticket
+
+    async def gather(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
+        return await asyncio.gather(*jobs)

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
@@ -20,6 +21,8 @@ from skillrise.endpoint.keys import ApiKey
 from skillrise.endpoint.loop import background_loop
 from skillrise.endpoint.metering import METER, Meter, Settle, most_usage
 from skillrise.errors import InputError, counted
+
+T = TypeVar("T")
 
 _ROUTE = "/chat/completions"
 _BODY_LIMIT_MIB = 16
@@ -38,6 +41,10 @@ class _Failure:
     status: int = 0
     """0 where no whole response came."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def fault(self) -> type[EndpointError] | None:
+        return lasting_fault(self.status, self.text) if self.status else None
 
 
 class Endpoint:
@@ -82,11 +89,12 @@ class Endpoint:
             **({} if seed is None else {"seed": seed % 2**31}),  # some servers keep 32 bits
             **({"tools": list(tools)} if tools else {}),
         }
-        with self._closing:
-            if self._is_closed:
-                raise self._error(EndpointError, "was closed")
-            request = self._request(body, METER.get())
-            return asyncio.run_coroutine_threadsafe(request, background_loop("http"))
+        return self._start(self._chat(body, METER.get()))
+
+    def call(self, route: str, body: dict[str, Any] | None, method: str = "POST") -> Future[Any]:
+        """Any route from the server's root, unmetered. Gives the JSON, or else the text."""
+        url = _from_root(self._url, route)
+        return self._start(self._plain(method, url, body))
 
     def close(self) -> None:
         """Ends every request, whether queued, in flight or waiting to be retried."""
@@ -96,36 +104,78 @@ class Endpoint:
         with contextlib.suppress(TimeoutError):
             closed.result(_CLOSE_SECONDS)
 
-    async def _request(self, body: dict[str, Any], meter: Meter | None) -> Completion:
+    def _start(self, request: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._closing:
+            if self._is_closed:
+                request.close()
+                raise self._error(EndpointError, "was closed")
+            return asyncio.run_coroutine_threadsafe(request, background_loop("http"))
+
+    def _track(self) -> None:
         task = asyncio.current_task()
         assert task is not None
         self._requests.add(task)
         task.add_done_callback(self._requests.discard)
+
+    async def _chat(self, body: dict[str, Any], meter: Meter | None) -> Completion:
+        self._track()
         refused: set[str] = set()
         failures = 0
         while True:
             async with self._slots:
                 sent = without(body, self.refused | refused)
                 settle = await meter.admit(self.config, most_usage(body)) if meter else None
-                result = await self._attempt(sent, settle)
-            if isinstance(result, Completion):
+                result = await self._attempt("POST", self._url, sent, self._completion, settle)
+            if not isinstance(result, _Failure):
                 self.refused |= refused  # only now is it known that they were the cause
                 return result
-            fault = lasting_fault(result.status, result.text) if result.status else None
-            is_complaint = fault is EndpointError and result.status in (400, 422)
+            is_complaint = result.status in (400, 422) and result.fault is EndpointError
             if is_complaint and (fields := refused_fields(sent, result.text)):
                 refused |= fields
                 continue
-            if fault:
-                raise self._error(fault, "refused the request", result)
             failures += 1
-            if failures > self.config.retries:
-                raise self._error(EndpointError, f"failed {counted(failures, 'time')}", result)
-            await asyncio.sleep(wait_seconds(failures, result.headers))
+            await self._wait_or_give_up(self._url, result, failures)
 
-    async def _attempt(self, body: dict[str, Any], settle: Settle | None) -> Completion | _Failure:
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        request = self._connected().stream("POST", self._url, content=content)
+    async def _plain(self, method: str, url: httpx.URL, body: dict[str, Any] | None) -> Any:
+        self._track()
+        for failures in itertools.count(1):
+            async with self._slots:
+                result = await self._attempt(method, url, body, self._json_or_text)
+            if not isinstance(result, _Failure):
+                return result
+            await self._wait_or_give_up(url, result, failures)
+
+    async def _wait_or_give_up(self, url: httpx.URL, failure: _Failure, failures: int) -> None:
+        if fault := failure.fault:
+            raise self._error(fault, "refused the request", failure, url)
+        if failures > self.config.retries:
+            raise self._error(EndpointError, f"failed {counted(failures, 'time')}", failure, url)
+        await asyncio.sleep(wait_seconds(failures, failure.headers))
+
+    def _completion(self, raw: bytes) -> Completion | _Failure:
+        if completion := read_completion(raw, self._key.hidden_in_answer):
+            return completion
+        if b'"choices"' in raw:
+            return _Failure("a broken completion")  # the model's words are no error message
+        return _Failure(_opening(raw), 200)
+
+    def _json_or_text(self, raw: bytes) -> Any:
+        text = self._key.hidden_in_answer(raw.decode(errors="replace"))
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+
+    async def _attempt(
+        self,
+        method: str,
+        url: httpx.URL,
+        body: dict[str, Any] | None,
+        read: Callable[[bytes], T | _Failure],
+        settle: Settle | None = None,
+    ) -> T | _Failure:
+        text = "" if body is None else json.dumps(body, ensure_ascii=False)
+        request = self._connected().stream(method, url, content=text.encode(errors="replace"))
         is_billed, usage, raw = True, None, bytearray()
         try:
             async with asyncio.timeout(self.config.timeout), request as response:
@@ -135,14 +185,11 @@ class Endpoint:
                     raw += chunk
                     if len(raw) > _BODY_LIMIT_MIB * 2**20:
                         return _Failure(f"a response of more than {_BODY_LIMIT_MIB} MiB")
-            clean = self._key.hidden_in_answer
-            if response.is_success and (completion := read_completion(bytes(raw), clean)):
-                usage = completion.usage
-                return completion
-            text = raw[:20_000].decode(errors="replace")
-            if response.is_success and b'"choices"' in raw:
-                return _Failure("a broken completion")  # the model's words are no error message
-            return _Failure(text, response.status_code, response.headers)
+            if not response.is_success:
+                return _Failure(_opening(bytes(raw)), response.status_code, response.headers)
+            result = read(bytes(raw))
+            usage = result.usage if isinstance(result, Completion) else None
+            return result
         except TimeoutError:
             return _Failure(f"no whole answer in {self.config.timeout:g} s")
         except (httpx.HTTPError, OSError) as error:
@@ -177,9 +224,13 @@ class Endpoint:
             logging.getLogger(name).removeFilter(self._key)
 
     def _error(
-        self, kind: type[EndpointError], what: str, cause: _Failure | None = None
+        self,
+        kind: type[EndpointError],
+        what: str,
+        cause: _Failure | None = None,
+        url: httpx.URL | None = None,
     ) -> EndpointError:
-        message = f"{self._url.copy_with(query=None)} {what}"
+        message = f"{(url or self._url).copy_with(query=None)} {what}"
         if cause is None:
             return kind(f"{message}.")
         said = " ".join(self._key.hidden_in_error(cause.text).split())[:400]
@@ -187,6 +238,17 @@ class Endpoint:
         status = f"HTTP {cause.status} " if cause.status else ""
         detail = f"{status}{shown}".strip().rstrip(".")
         return kind(f"{message}: {detail}. {_ADVICE.get(cause.status, '')}".strip())
+
+
+def _opening(raw: bytes) -> str:
+    return raw[:20_000].decode(errors="replace")
+
+
+def _from_root(chat: httpx.URL, route: str) -> httpx.URL:
+    path, _, query = route.partition("?")
+    root = chat.path.removesuffix(_ROUTE).removesuffix("/v1")
+    both = b"&".join(filter(None, (chat.query, query.encode())))
+    return chat.copy_with(path=f"{root}/{path.lstrip('/')}", query=both or None)
 
 
 def _route(base: str) -> httpx.URL:

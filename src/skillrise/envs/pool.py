@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import heapq
+import itertools
 import queue
 import resource
 import threading
@@ -17,6 +19,7 @@ from skillrise.envs.instance import USE_TOOL, EnvCrash, Instance
 from skillrise.envs.process import RemoteInstance
 from skillrise.errors import describe
 from skillrise.pacing import Pacer
+from skillrise.scale import ScaleConfig
 from skillrise.types import Key, Outcome, ToolCall
 
 _CLOSE_SECONDS = 5
@@ -85,45 +88,47 @@ class Worker:
 
 
 class EnvPool:
-    def __init__(self, config: EnvConfig, pacer: Pacer) -> None:
+    def __init__(self, config: EnvConfig, pacer: Pacer, scale: ScaleConfig | None = None) -> None:
         self.config = config
         self._pacer = pacer
         self._free: list[Worker] = []
         self._lent: set[Worker] = set()
-        self._waiting: list[tuple[Key, asyncio.Future[Worker]]] = []
+        self._waiting: list[tuple[Key, int, asyncio.Future[Worker]]] = []
+        self._arrivals = itertools.count()
         pacer.register(self._lend)
         _allow_open_files(_FILES_PER_WORKER * config.workers)
 
     @contextlib.asynccontextmanager
     async def lease(self, key: Key) -> AsyncIterator[Worker]:
         ticket: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
-        self._waiting.append((key, ticket))
-        worker = await self._pacer.wait(ticket)
+        heapq.heappush(self._waiting, (key, next(self._arrivals), ticket))
         try:
+            worker = await self._pacer.wait(ticket)
             yield worker
-        except BaseException:
-            worker.discard()  # its state is unknown
-            raise
-        else:
             self._free.append(worker)
+        except BaseException:
+            ticket.cancel()  # unless it was granted
+            if not ticket.cancelled():
+                ticket.result().discard()  # its state is unknown
+            raise
         finally:
-            self._lent.discard(worker)
+            if not ticket.cancelled():
+                self._lent.discard(ticket.result())
+                self._pacer.nudge()
 
     def close(self) -> None:
         close_workers([*self._free, *self._lent])
         self._free, self._lent, self._waiting = [], set(), []
 
     def _lend(self) -> bool:
-        room = self.config.workers - len(self._lent)
-        if not (room and self._waiting):
-            return False
-        self._waiting.sort(key=lambda entry: entry[0])
-        granted, self._waiting = self._waiting[:room], self._waiting[room:]
-        for _, ticket in granted:
-            worker = self._free.pop() if self._free else Worker(self.config)
-            self._lent.add(worker)
-            self._pacer.release(ticket, worker)
-        return True
+        before = len(self._lent)
+        while self._waiting and len(self._lent) < self.config.workers:
+            *_, ticket = heapq.heappop(self._waiting)
+            if not ticket.cancelled():
+                worker = self._free.pop() if self._free else Worker(self.config)
+                self._lent.add(worker)
+                self._pacer.release(ticket, worker)
+        return len(self._lent) > before
 
 
 def close_workers(workers: Sequence[Worker]) -> None:
