@@ -117,5 +117,8 @@ def _train(
     writer.rewind(state)
     if start and not run.start.exists():
         writer.copy_start(start)
+    cap = config.scale.importance_cap if config.scale.samples_remotely else None
     with Rollouts(plan, policy) as rollouts:
-        TrainLoop(policy, Learner(policy, config.learner), rollouts, writer, progress).run(state)
+        TrainLoop(policy, Learner(policy, config.learner, cap), rollouts, writer, progress).run(
+            state
+        )

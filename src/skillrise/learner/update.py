@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from skillrise.errors import Diverged
 from skillrise.learner.base import OPTIMIZER_FILE
 from skillrise.learner.config import LearnerConfig
-from skillrise.learner.losses import LOSS_TERMS, Tokens
+from skillrise.learner.losses import LOSS_TERMS, Tokens, truncated_importance
 from skillrise.learner.packing import Pack, minibatches, pack_rows, pack_trees
 from skillrise.learner.scoring import score
 from skillrise.models.policy import Policy
@@ -31,10 +31,25 @@ class Tally:
     gap: float = 0.0
     entropy: float = 0.0
     clipped: int = 0
+    truncated: int = 0
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward and backward pass, and its place in the minibatch's loss."""
+
+    pack: Pack
+    term: str
+    denominator: int
+    old_logprobs: torch.Tensor | None = None
 
 
 class Learner:
-    def __init__(self, policy: Policy, config: LearnerConfig) -> None:
+    def __init__(
+        self, policy: Policy, config: LearnerConfig, importance_cap: float | None = None
+    ) -> None:
+        """`importance_cap` says that the calls' log-probabilities are a server's, not ours."""
+        self._cap = importance_cap
         self._policy, self._parameters = policy, policy.trained_parameters()
         self.restart(config)
 
@@ -47,15 +62,18 @@ class Learner:
 
     def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
         """One epoch over a step's samples."""
-        batches = minibatches(groups, self._config.minibatch_calls)
-        tallies = [self.step(batch) for batch in batches] or [Tally()]
+        plans = [self._plan(batch) for batch in minibatches(groups, self._config.minibatch_calls)]
+        if self._cap:  # the first minibatch meets the old weights in its own pass
+            plans[1:] = [[self._with_old_logprobs(each) for each in plan] for plan in plans[1:]]
+        tallies = [self._descend(self._backward(plan)) for plan in plans] or [Tally()]
         first, scored = tallies[0], max(sum(tally.scored for tally in tallies), 1)
         return {
             "loss": statistics.fmean(tally.loss for tally in tallies),
             "grad_norm": statistics.fmean(tally.grad_norm for tally in tallies),
             "entropy": sum(tally.entropy for tally in tallies) / scored,
             "clipped_share": sum(tally.clipped for tally in tallies) / scored,
-            # Only the first minibatch meets the very weights that sampled it.
+            "truncated_share": sum(tally.truncated for tally in tallies) / scored,
+            # Only the first minibatch meets the weights before the update.
             "sampler_gap": first.gap / max(first.scored, 1),
             "tokens_trained": sum(tally.computed for tally in tallies),
         }
@@ -64,40 +82,11 @@ class Learner:
         return self.step(samples, rate_scale).loss
 
     def step(self, samples: Sequence[Sample], rate_scale: float = 1.0) -> Tally:
-        tally = self.backward(samples)
-        parameters = list(self._parameters.values())
-        norm = torch.nn.utils.clip_grad_norm_(parameters, self._config.max_grad_norm)
-        tally.grad_norm = float(norm)
-        if not (math.isfinite(tally.loss) and math.isfinite(tally.grad_norm)):
-            raise Diverged(
-                f"the loss is not finite (loss {tally.loss:g}, gradient norm {tally.grad_norm:g})"
-            )
-        self._optimizer.param_groups[0]["lr"] = self._rate * rate_scale
-        self._optimizer.step()
-        self._optimizer.zero_grad()
-        self._policy.version += 1
-        if not all(parameter.isfinite().all() for parameter in parameters):
-            raise Diverged("the updated weights are not finite")
-        return tally
+        return self._descend(self.backward(samples), rate_scale)
 
     def backward(self, samples: Sequence[Sample]) -> Tally:
         """Leave the gradient of the minibatch's loss on the parameters."""
-        # Counted before skipping and packing, so that neither can change the objective.
-        denominators = Counter[str]()
-        for sample in samples:
-            denominators[sample.term] += len(sample.call.chosen)
-        # Zeros, not None: a minibatch that is skipped whole must still be AdamW's step.
-        for parameter in self._parameters.values():
-            parameter.grad = torch.zeros_like(parameter)
-        tally = Tally()
-        for term, denominator in denominators.items():
-            for pack in self._pack([sample for sample in samples if sample.term == term]):
-                tokens = self._score(pack)
-                loss = LOSS_TERMS[term](tokens, self._config).sum() / denominator
-                loss.backward()  # type: ignore[no-untyped-call]
-                self._count(tally, pack, tokens, loss)
-                del tokens, loss  # frees the unused part of the graph before the next pack
-        return tally
+        return self._backward(self._plan(samples))
 
     def output_is_finite(self) -> bool:
         return self._policy.output_is_finite()
@@ -121,31 +110,76 @@ class Learner:
             state.setdefault(index_of[name], {})[entry] = value.clone()
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
 
-    def _pack(self, samples: Sequence[Sample]) -> list[Pack]:
+    def _plan(self, samples: Sequence[Sample]) -> list[Pass]:
+        # Counted before skipping and packing, so that neither can change the objective.
+        denominators = Counter[str]()
+        for sample in samples:
+            denominators[sample.term] += len(sample.call.chosen)
         samples = [sample for sample in samples if sample.call.chosen]
         if not self._config.entropy_bonus:  # entropy needs every call; the other terms do not
             samples = [sample for sample in samples if any(sample.targets)]
+        return [
+            Pass(pack, term, denominator)
+            for term, denominator in denominators.items()
+            for pack in self._pack([sample for sample in samples if sample.term == term])
+        ]
+
+    def _pack(self, samples: Sequence[Sample]) -> list[Pack]:
         if self._policy.uses_tree:
             return pack_trees(samples, self._policy.token_budget)
         return pack_rows(samples)
 
-    def _score(self, pack: Pack) -> Tokens:
-        scores = score(self._policy, pack, train_entropy=bool(self._config.entropy_bonus))
-        draws = [(sample, index) for sample in pack.samples for index in sample.call.chosen]
-        as_tensor = scores.logprobs.new_tensor
-        return Tokens(
-            logprobs=scores.logprobs,
-            sampled_logprobs=as_tensor([sample.call.logprobs[index] for sample, index in draws]),
-            entropy=scores.entropy,
-            targets=as_tensor([sample.targets[index] for sample, index in draws]),
-        )
-
     @torch.no_grad()
-    def _count(self, tally: Tally, pack: Pack, tokens: Tokens, loss: torch.Tensor) -> None:
-        log_ratio = tokens.logprobs - tokens.sampled_logprobs
-        tally.loss += float(loss)
-        tally.computed += pack.tokens
-        tally.scored += len(log_ratio)
-        tally.gap += float(log_ratio.abs().sum())
-        tally.entropy += float(tokens.entropy.sum())
-        tally.clipped += int(((log_ratio.exp() - 1).abs() > self._config.clip).sum())
+    def _with_old_logprobs(self, work: Pass) -> Pass:
+        return replace(work, old_logprobs=score(self._policy, work.pack).logprobs)
+
+    def _backward(self, plan: Sequence[Pass]) -> Tally:
+        # Zeros, not None: a minibatch that is skipped whole must still be AdamW's step.
+        for parameter in self._parameters.values():
+            parameter.grad = torch.zeros_like(parameter)
+        tally = Tally()
+        for work in plan:
+            self._run(work, tally)
+        return tally
+
+    def _run(self, work: Pass, tally: Tally) -> None:
+        scores = score(self._policy, work.pack, train_entropy=bool(self._config.entropy_bonus))
+        draws = [(sample, index) for sample in work.pack.samples for index in sample.call.chosen]
+        as_tensor = scores.logprobs.new_tensor
+        sampled = as_tensor([sample.call.logprobs[index] for sample, index in draws])
+        targets = as_tensor([sample.targets[index] for sample, index in draws])
+        tokens = Tokens(scores.logprobs, sampled, scores.entropy, targets)
+        now = scores.logprobs.detach()
+        if self._cap:
+            old = now if work.old_logprobs is None else work.old_logprobs
+            importance = truncated_importance(old, sampled, self._cap)
+            tokens = replace(tokens, old_logprobs=old, importance=importance)
+            tally.truncated += int((old - sampled > math.log(self._cap)).sum())
+        loss = LOSS_TERMS[work.term](tokens, self._config).sum() / work.denominator
+        loss.backward()  # type: ignore[no-untyped-call]
+
+        ratio = (now - tokens.old_logprobs).exp()
+        tally.loss += float(loss.detach())
+        tally.computed += work.pack.tokens
+        tally.scored += len(draws)
+        tally.gap += float((now - sampled).abs().sum())
+        tally.entropy += float(scores.entropy.detach().sum())
+        tally.clipped += int(((ratio - 1).abs() > self._config.clip).sum())
+
+    def _descend(self, tally: Tally, rate_scale: float = 1.0) -> Tally:
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._config.max_grad_norm)
+        tally.grad_norm = float(norm)
+        if not (math.isfinite(tally.loss) and math.isfinite(tally.grad_norm)):
+            raise Diverged(
+                f"the loss is not finite (loss {tally.loss:g}, gradient norm {tally.grad_norm:g})"
+            )
+        self._optimizer.param_groups[0]["lr"] = self._rate * rate_scale
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self._policy.version += 1
+        if not self._weights_are_finite():
+            raise Diverged("the updated weights are not finite")
+        return tally
+
+    def _weights_are_finite(self) -> bool:
+        return all(parameter.isfinite().all() for parameter in self._parameters.values())
