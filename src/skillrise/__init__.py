@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from skillrise.frozen.verdict import Verdict
     from skillrise.learning import evaluate_skill, forecast, learn
     from skillrise.listing import list_configs, list_envs, list_methods
+    from skillrise.planning import forecast_training
     from skillrise.playing import play
     from skillrise.progress import Progress
     from skillrise.results import Evaluation
@@ -41,6 +42,7 @@ __all__ = [
     "export",
     "fetch_data",
     "forecast",
+    "forecast_training",
     "init",
     "learn",
     "list_configs",
@@ -61,6 +63,7 @@ _HOMES = {
     "frozen.verdict": ("Verdict",),
     "learning": ("evaluate_skill", "forecast", "learn"),
     "listing": ("list_configs", "list_envs", "list_methods"),
+    "planning": ("forecast_training",),
     "playing": ("play",),
     "progress": ("Progress",),
     "results": ("Evaluation",),

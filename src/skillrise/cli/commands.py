@@ -36,6 +36,12 @@ def _working() -> Iterator[TerminalProgress]:
 
 
 def _train(args: Namespace) -> None:
+    if args.dry_run:
+        with _working():
+            expected = skillrise.forecast_training(args.config, args.overrides)
+        return _say(expected)
+    if not args.out:
+        raise InputError("train needs a run folder. Add --out DIR, or --dry-run.")
     with TerminalProgress() as progress:
         run = skillrise.train(
             args.config, args.out, args.overrides, resume=args.resume, progress=progress

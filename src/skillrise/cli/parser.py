@@ -92,8 +92,9 @@ def _build() -> argparse.ArgumentParser:
 
     add = command("train", "train a model, as a config says", "--train.steps 3")
     add("config", metavar="CONFIG", help="a TOML file")
-    add("--out", metavar="DIR", required=True, help="the run folder")
+    add("--out", metavar="DIR", help="the run folder")
     add("--resume", action="store_true", help="go on with the run in DIR, or start it")
+    add("--dry-run", action="store_true", help="print episodes, tokens and memory, and stop")
 
     add = command("eval", "evaluate a run, or a skill, on held-out tasks", "--eval.tasks 6")
     add("run", metavar="RUN", help="a run folder; with --skill, a config as for learn")

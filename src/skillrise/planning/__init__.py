@@ -1,0 +1,69 @@
+"""`train --dry-run`: what a config would take, without loading weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from skillrise import preflight
+from skillrise.config import RunConfig
+from skillrise.config_reader import ConfigReader
+from skillrise.envs import find_environment
+from skillrise.errors import InputError, counted, describe
+from skillrise.planning.episodes import count_episodes
+
+
+def forecast_training(config: str | Path, overrides: Mapping[str, Any] | None = None) -> str:
+    """The episodes, tokens and memory that `train` would need, as text. Nothing is written."""
+    reader = ConfigReader.from_file(Path(config).expanduser()).override(overrides)
+    wanted = reader.read()
+    preflight.refuse_learning_keys(reader)
+    here, start = _on_this_machine(wanted), preflight.start_weights(reader, wanted)
+    preflight.check_policy(reader, here, start)
+
+    from skillrise.models.loading import hollow_policy
+    from skillrise.planning.memory import Shape, compute_dtype
+    from skillrise.planning.rehearsal import rehearse
+    from skillrise.planning.text import episode_lines, memory_lines, token_lines
+
+    with reader.blame("model.name"):
+        try:
+            policy = hollow_policy(wanted.model, compute_dtype(wanted), start)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot read the shape and tokeniser of {wanted.model.origin} "
+                f"({describe(error)}). Check the [model] section and those files."
+            ) from error
+    plan = step = absent = None
+    try:
+        with preflight.open_plan(reader) as opened:
+            plan = replace(opened, config=here)
+            preflight.check_training(reader, plan)
+            preflight.check_warm_start(reader, plan)
+            step = rehearse(plan, policy, curating_only=wanted.has_frozen_solver)
+    except InputError as error:
+        # Planning often comes before fetching. Data that the user named must be there.
+        if plan or reader.gives("env.data") or not find_environment(wanted.env.name).downloads:
+            raise
+        absent = f"Tokens are not calculated: {error}"
+    train = wanted.train
+    parts = [
+        [
+            f"{wanted.model.origin} in {wanted.env.name}: {counted(train.steps, 'step')} of "
+            f"{counted(train.groups, 'group')} x {counted(train.trials, 'trial')} x "
+            f"{counted(train.tasks, 'task')}.",
+            "Every figure is calculated, not measured. No weights were loaded.",
+        ],
+        episode_lines(wanted, count_episodes(wanted, plan), step),
+        token_lines(wanted, step) if step else [str(absent)],
+        memory_lines(wanted, Shape.of(policy), step),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts)
+
+
+def _on_this_machine(config: RunConfig) -> RunConfig:
+    """Without its GPUs, cluster, servers and agent. A few workers are enough to rehearse."""
+    changes = {name: getattr(RunConfig(), name) for name in ("scale", "server", "solver")}
+    changes["model"] = config.model.model_copy(update={"device": "cpu"})
+    changes["env"] = config.env.model_copy(update={"workers": min(config.env.workers, 2)})
+    return config.model_copy(update=changes)
