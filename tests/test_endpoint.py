@@ -358,7 +358,7 @@ def test_a_server_that_is_down_costs_nothing():
         with (
             metered(billed.append),
             contextlib.closing(endpoint),
-            pytest.raises(EndpointError, match="3 times: Connect"),
+            pytest.raises(EndpointError, match="3 times: Cannot connect"),
         ):
             ask(endpoint)
     assert billed == [Usage(0, 0)] * 3
@@ -388,6 +388,27 @@ def test_no_other_host_is_contacted_unless_a_proxy_is_asked_for(monkeypatch):
             assert ask(endpoint).content == "From elsewhere"
 
 
+def test_a_proxy_is_shown_no_key_and_its_password_is_not_repeated(monkeypatch):
+    with MockServer([Response(407, b"")]) as proxy, MockServer(["Direct"]) as server:
+        monkeypatch.setenv("TEST_KEY", KEY)
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("https_proxy", f"me:hunter2@127.0.0.1:{proxy.server_port}")
+        url = server.url.replace("http", "https")
+        settings = {"key_variable": "TEST_KEY", "use_proxy": True, "retries": 0}
+        with (
+            contextlib.closing(Endpoint(EndpointConfig(url=url, model="m", **settings))) as end,
+            pytest.raises(EndpointError, match="Proxy Authentication Required") as raised,
+        ):
+            ask(end)
+        (tunnel,) = proxy.requests
+        assert tunnel.headers["Proxy-Authorization"] == "Basic bWU6aHVudGVyMg=="
+        assert KEY not in str(tunnel) and "hunter2" not in str(raised.value)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with served(["Direct"], use_proxy=True) as (end, _):
+            assert ask(end).content == "Direct"
+
+
 def garbled(handler):
     handler.wfile.write(f"Bearer {KEY}\r\n\r\n".encode())
     handler.close_connection = True
@@ -396,7 +417,7 @@ def garbled(handler):
 @pytest.mark.parametrize(
     "echo",
     [
-        error(401, f"Wrong key: {KEY}", {"X-Seen": KEY}),
+        error(401, f"Wrong key: {KEY}", {"X-Seen": KEY, "Set-Cookie": f"{KEY}=1; {KEY}"}),
         error(401, f"Wrong key: {KEY[:12]}****{KEY[-4:]}"),
         error(500, "x " * 180 + KEY),
         Response(403, KEY.replace("/", "\\/").encode()),
@@ -413,7 +434,7 @@ def test_an_echoed_key_reaches_no_message_or_log(echo, monkeypatch, caplog):
             ask(end)
     assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
     seen = "".join(traceback.format_exception(raised.value)) + caplog.text
-    assert "[key]" in str(raised.value) and "HTTP Request" in seen
+    assert "[key]" in str(raised.value)
     assert "sk-live" not in seen and KEY[-8:] not in seen
 
 

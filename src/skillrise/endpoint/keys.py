@@ -1,6 +1,5 @@
 """Reads an API key, and keeps it out of whatever a server sends back."""
 
-import logging
 import os
 import re
 
@@ -13,9 +12,8 @@ KEYS_IN_USE: set[str] = set()
 """So that logs and transcripts are masked for them, whatever their variables are called."""
 
 
-class ApiKey(logging.Filter):
+class ApiKey:
     def __init__(self, variable: str | None) -> None:
-        super().__init__()
         self._value = os.environ.get(variable, "").strip() if variable else ""
         if variable and not self._value:
             raise InputError(f"the environment variable {variable} is not set. Put the key in it.")
@@ -41,7 +39,3 @@ class ApiKey(logging.Filter):
             lambda word: _MASK if any(piece in word[0] for piece in pieces) else word[0],
             text.replace(self._value, _MASK),
         )
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = self.hidden_in_error(record.getMessage()), None
-        return True
