@@ -113,7 +113,10 @@ def open_exam(
         if value not in known:
             raise InputError(f'cannot evaluate with "{value}". {suggest(value, known)}')
     manifest = run.manifest()
-    reader = ConfigReader.from_stored(manifest.config, run.manifest_file).override(overrides)
+    # The servers and the cluster of training may be long gone.
+    stored = {name: section for name, section in manifest.config.items() if name != "scale"}
+    reader = ConfigReader.from_stored(stored, run.manifest_file).override(overrides)
+    reader.refuse_flags(("scale.",), "is for training, and evaluation runs in this process")
     reader.refuse_flags(_FIXED_BY_TRAINING, "cannot change once a run is trained")
     with preflight.open_plan(reader) as plan:
         settings, tasks = plan.config.eval, plan.splits[split]

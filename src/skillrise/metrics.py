@@ -6,6 +6,8 @@ from typing import Any
 
 from skillrise.types import Ending, Episode, Group, Sample, Trial
 
+_TELLING_GAP = 0.2  # in nats a token, well above the rounding of bf16
+
 
 def _mean(values: Iterable[float]) -> float | None:
     listed = list(values)
@@ -70,6 +72,15 @@ def malformed_notice(metrics: Mapping[str, Any]) -> str | None:
                 f"higher agent.{limit} may help."
             )
     return None
+
+
+def gap_notice(metrics: Mapping[str, Any]) -> str | None:
+    if metrics["staleness"] or metrics["sampler_gap"] < _TELLING_GAP:
+        return None
+    return (
+        f"the servers' log-probabilities are far from the learner's (sampler_gap "
+        f"{metrics['sampler_gap']:.2f}). Check that they were started on this run's model."
+    )
 
 
 def why_no_signal(groups: Sequence[Group]) -> str:

@@ -23,10 +23,11 @@ from skillrise.curriculum import (
     unused_families,
 )
 from skillrise.demonstrations import read_demonstrations
-from skillrise.endpoint import Endpoint
+from skillrise.endpoint import Endpoint, EndpointConfig
 from skillrise.envs import find_environment
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError, counted, describe_with_place
+from skillrise.models.config import TINY_MODELS
 from skillrise.models.sources import (
     check_adapter_fits,
     check_model,
@@ -38,8 +39,11 @@ from skillrise.models.sources import (
 from skillrise.own_agent import OwnAgent
 from skillrise.randomness import seed_for
 from skillrise.runs.folder import RunFolder
+from skillrise.samplers.remote import own_vllm
 from skillrise.sequence_file import ListedSequences, match_sequences
 from skillrise.types import SPLITS, Key, Role, Split, Task
+
+_HOTTEST_IN_VLLM = 2
 
 
 @dataclass(frozen=True)
@@ -120,11 +124,60 @@ def open_plan(reader: ConfigReader) -> Iterator[Plan]:
 def check_training(reader: ConfigReader, plan: Plan) -> None:
     train, test_length = plan.config.train, plan.config.eval_tasks
     check_frozen_solver(reader, plan)
+    check_scale(reader, plan.config)
+    _check_servers_usable(reader, plan.config)
     with reader.blame("train.tasks"):
         if not plan.listed:
             check_families(plan.splits["train"], "train", train.tasks, "train.tasks")
     with reader.blame("eval.tasks", "train.tasks"):
         check_families(plan.splits["test"], "test", test_length, "eval.tasks")
+
+
+def check_scale(reader: ConfigReader, config: RunConfig) -> None:
+    """Settings that contradict each other, on whatever machine."""
+    for key, fault in _scale_faults(config):
+        with reader.blame(key, "scale.engine"):
+            raise InputError(fault)
+
+
+def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
+    scale, model = config.scale, config.model
+    for name in ("servers", "staleness", "key_variable"):
+        if getattr(scale, name) and not scale.samples_remotely:
+            yield (
+                f"scale.{name}",
+                f'scale.{name} needs servers. Set scale.engine to "vllm" or "sglang".',
+            )
+    if scale.ray_address and not (scale.learners or scale.ray_envs):
+        yield "scale.ray_address", "nothing would run on Ray. Set scale.learners or scale.ray_envs."
+    if len({url.rstrip("/").removesuffix("/v1") for url in scale.servers}) < len(scale.servers):
+        yield "scale.servers", "scale.servers names a server twice. Remove one."
+    if scale.engine == "sglang" and not scale.servers:
+        yield "scale.engine", "train does not start SGLang. Give its URL in scale.servers."
+    if scale.engine != "vllm":
+        return
+    for name in ("train", "eval"):
+        if getattr(config, name).temperature > _HOTTEST_IN_VLLM:
+            yield f"{name}.temperature", f"vLLM takes no {name}.temperature above 2. Lower it."
+    if model.tuning == "lora" and model.lora_rank > (highest := own_vllm.LORA_RANKS[-1]):
+        yield "model.lora_rank", f"vLLM takes no model.lora_rank above {highest}. Lower it."
+    unfit = {
+        "scale.learners": scale.learners,
+        "scale.key_variable": scale.key_variable,
+        "model.name": model.origin in TINY_MODELS,
+    }
+    for key in () if scale.servers else filter(unfit.get, unfit):
+        yield key, f"with this {key}, train cannot start vLLM itself. Give scale.servers."
+
+
+def _check_servers_usable(reader: ConfigReader, config: RunConfig) -> None:
+    scale = config.scale
+    with reader.blame("scale.key_variable", "scale.servers"):
+        for url in scale.servers:  # reads the key, and sends nothing
+            Endpoint(EndpointConfig(url=url, model=scale.engine, key_variable=scale.key_variable))
+    if scale.engine == "vllm" and not scale.servers:
+        with reader.blame("scale.server_command", "scale.engine"):
+            own_vllm.command(scale)
 
 
 def refuse_learning_keys(reader: ConfigReader) -> None:

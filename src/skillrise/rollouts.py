@@ -15,9 +15,10 @@ from skillrise.envs.pool import EnvPool
 from skillrise.methods import find_method
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
-from skillrise.pacing import Pacer
+from skillrise.pacing import Pacer, Unpaced
 from skillrise.preflight import Plan
 from skillrise.samplers.local import LocalSampler
+from skillrise.samplers.remote.sampler import GROUP, RemoteSampler
 from skillrise.samplers.server import ServerSampler
 from skillrise.samplers.written import tokenised
 from skillrise.types import Key, Trial
@@ -29,9 +30,14 @@ class Rollouts:
     def __init__(self, plan: Plan, policy: Policy) -> None:
         self.plan = plan
         self.method = find_method(plan.config.method.name)(plan.config.method)
-        self._pacer = Pacer()
-        self._pool = EnvPool(plan.config.env, self._pacer)
-        self.sampler = LocalSampler(policy, plan.config.sampler, self._pacer)
+        remote = plan.config.scale.samples_remotely
+        self._pacer = Unpaced() if remote else Pacer()
+        self._pool = EnvPool(plan.config.env, self._pacer, plan.config.scale)
+        self.sampler = (
+            RemoteSampler(policy)
+            if remote
+            else LocalSampler(policy, plan.config.sampler, self._pacer)
+        )
         server, solver = plan.config.server, plan.config.solver
         self._server = ServerSampler(server) if server.url else None
         self._own = OwnSolver(solver, self._pool) if solver.is_set else None
@@ -51,6 +57,12 @@ class Rollouts:
         for part in (self._server, self._own, self._pool):
             if part:
                 part.close()
+
+    @property
+    def tokens_sampled(self) -> int:
+        if isinstance(self.sampler, RemoteSampler):
+            return self.sampler.tokens_drawn
+        return self.sampler.engine.tokens_computed
 
     def agent(self, temperature: float) -> Agent:
         agent = self._agent(temperature)
@@ -76,11 +88,12 @@ class Rollouts:
         on_trial: Callable[[], None] = lambda: None,
     ) -> list[list[Trial]]:
         """A group of `trials` independent plays for each sequence."""
-        jobs = (
-            self.method.play(agent, tasks, (*key, group, trial), until_won)
-            for group, tasks in enumerate(sequences)
-            for trial in range(trials)
-        )
+
+        async def one(group: int, trial: int) -> Trial:
+            GROUP.set(group)
+            return await self.method.play(agent, sequences[group], (*key, group, trial), until_won)
+
+        jobs = (one(group, trial) for group in range(len(sequences)) for trial in range(trials))
         played = self.run(jobs, on_trial)
         return [played[start : start + trials] for start in range(0, len(played), trials)]
 
@@ -93,4 +106,5 @@ class Rollouts:
         try:
             return self._pacer.run(self._pacer.gather(map(reported, jobs)))
         finally:
-            self.sampler.engine.clear()  # the learner needs the memory
+            if isinstance(self.sampler, LocalSampler):
+                self.sampler.engine.clear()  # the learner needs the memory

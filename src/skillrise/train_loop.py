@@ -1,8 +1,10 @@
 """The training loop: play, credit, update, validate, save."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from skillrise.curriculum import held_out_sequences
@@ -12,6 +14,7 @@ from skillrise.learner.base import Trainable
 from skillrise.metrics import (
     crash_notice,
     credit_metrics,
+    gap_notice,
     malformed_notice,
     trial_metrics,
     why_no_signal,
@@ -22,12 +25,24 @@ from skillrise.rollouts import Rollouts
 from skillrise.runs.folder import State
 from skillrise.runs.records import TrialRecord, write_trials
 from skillrise.runs.writer import RunWriter
-from skillrise.types import Trial
+from skillrise.samplers.remote.fleet import Fleet
+from skillrise.samplers.remote.lookahead import Lookahead
+from skillrise.samplers.remote.sampler import RemoteSampler
+from skillrise.serving import serve
+from skillrise.types import Sample, Trial
 from skillrise.warm_start import warm_start
 
 _STEPS_BEFORE_ESTIMATE = 2
 # One bad task can take a whole group. This many in a row mean that the environment is broken.
 _LOST_GROUPS_LIMIT = 8
+
+
+@dataclass(frozen=True)
+class Played:
+    groups: list[list[Trial]]
+    rates: dict[str, float]
+    """The pass rates measured up to this step."""
+    costs: dict[str, float]
 
 
 class TrainLoop:
@@ -44,44 +59,79 @@ class TrainLoop:
         self._plan, self._config = rollouts.plan, rollouts.plan.config
         self._learner = learner
         self._lost_groups, self._validates = 0, self._plan.validates
+        self._fleet: Fleet | None = None
+        self._step_of: dict[int, int] = {}
+        """For each version of the policy, the step that ended with it."""
 
     def run(self, state: State | None) -> None:
         train, began = self._config.train, time.monotonic()
         state = self._begin() if state is None else self._restore(state)
-        self._progress.stage("training", train.steps, state.step)
-        steps, steps_began = range(state.step + 1, train.steps + 1), time.monotonic()
-        for done, step in enumerate(steps, start=1):
-            rates = dict(state.pass_rates)
-            metrics, last = self._step(step, rates), step == train.steps
-            state = replace(state, step=step, policy_version=self._policy.version, pass_rates=rates)
-            if self._validates and (step % train.validate_every == 0 or last):
-                state = self._validate(state)
-            if step % train.checkpoint_every == 0 or last or state.best_step == step:
-                self._save(state)
-            later = metrics["later_success"]
-            self._progress.advance("" if later is None else f"later tasks won {later:.0%}")
-            if done == _STEPS_BEFORE_ESTIMATE:
-                step_seconds = (time.monotonic() - steps_began) / done
-                self._warn_if_slow(steps_began - began + step_seconds * len(steps))
+        steps = range(state.step + 1, train.steps + 1)
+        if not steps:
+            return
+        with self._playing(steps, dict(state.pass_rates)) as plays:
+            self._progress.stage("training", train.steps, state.step)
+            steps_began = time.monotonic()
+            for done, step in enumerate(steps, start=1):
+                played, last = plays.take(), step == train.steps
+                metrics, version = self._learn(step, played), self._policy.version
+                state = replace(state, step=step, policy_version=version, pass_rates=played.rates)
+                if self._validates and (step % train.validate_every == 0 or last):
+                    plays.pause()
+                    state = self._validate(state)
+                if step % train.checkpoint_every == 0 or last or state.best_step == step:
+                    self._save(state)
+                later = metrics["later_success"]
+                self._progress.advance("" if later is None else f"later tasks won {later:.0%}")
+                if done == _STEPS_BEFORE_ESTIMATE:
+                    step_seconds = (time.monotonic() - steps_began) / done
+                    self._warn_if_slow(steps_began - began + step_seconds * len(steps))
 
-    def _step(self, step: int, pass_rates: dict[str, float]) -> dict[str, Any]:
+    @contextmanager
+    def _playing(self, steps: range, rates: dict[str, float]) -> Iterator[Lookahead[Played]]:
+        """What was played ahead is never saved: a resume plays it again, with newer weights."""
+        config, sampler = self._config, self._rollouts.sampler
+        self._step_of = {self._policy.version: steps.start - 1}
+        plays = Lookahead(partial(self._play, rates), steps, config.scale.staleness)
+        with ExitStack() as stack:
+            if isinstance(sampler, RemoteSampler):
+                self._progress.note(f"Waiting for {config.scale.engine}.")
+                servers = serve(config, self._writer.run, self._policy, self._learner)
+                self._fleet = sampler.fleet = stack.enter_context(servers)
+                stack.callback(plays.close)
+                stack.callback(self._fleet.interrupt)
+            yield plays
+
+    def _play(self, rates: dict[str, float], step: int) -> Played:
+        """With `scale.staleness` this runs beside the update, so it must not touch the learner."""
         train, rollouts = self._config.train, self._rollouts
         key, started = (self._config.seed, "train", step), time.monotonic()
-        computed = rollouts.sampler.engine.tokens_computed
-
+        sampled = rollouts.tokens_sampled
+        if self._fleet:
+            self._fleet.take_newest()
         sequences = self._plan.training_sequences(train.groups, key[:-1], step)
-        sequences, measured = order_by_measuring(rollouts, sequences, pass_rates, key)
+        sequences, measured = order_by_measuring(rollouts, sequences, rates, key)
         groups = rollouts.play(rollouts.agent(train.temperature), sequences, train.trials, key)
-        trials, played = [trial for group in groups for trial in group], time.monotonic()
-        self._stop_if_broken(trials)
-        credited = [rollouts.method.credit([t for t in g if not t.crashed]) for g in groups]
-        credited = [[each for each in group if each.call.ids] for group in credited]  # not frozen
-        update = self._learner.update(credited)
+        costs = {
+            "measuring_episodes": measured,
+            "tokens_sampled": rollouts.tokens_sampled - sampled,
+            "play_seconds": time.monotonic() - started,
+        }
+        return Played(groups, dict(rates), costs)
 
-        metrics = trial_metrics(trials) | credit_metrics(credited) | update
-        metrics["measuring_episodes"] = measured
-        metrics["tokens_sampled"] = rollouts.sampler.engine.tokens_computed - computed
-        metrics |= {"play_seconds": played - started, "update_seconds": time.monotonic() - played}
+    def _learn(self, step: int, played: Played) -> dict[str, Any]:
+        groups, method, started = played.groups, self._rollouts.method, time.monotonic()
+        trials = [trial for group in groups for trial in group]
+        self._stop_if_broken(trials)
+        credited = [method.credit([t for t in g if not t.crashed]) for g in groups]
+        credited = [[each for each in group if each.call.ids] for group in credited]  # not frozen
+        lags = (step - 1 - self._step_of[s.call.policy_version] for g in credited for s in g)
+        staleness = max(lags, default=0)
+        update = self._update(credited)
+        self._step_of[self._policy.version] = step
+
+        metrics = trial_metrics(trials) | credit_metrics(credited) | update | played.costs
+        metrics |= {"staleness": staleness, "update_seconds": time.monotonic() - started}
         records = (
             TrialRecord.credited(g, n, trial, credited[g])
             for g, group in enumerate(groups)
@@ -89,10 +139,19 @@ class TrainLoop:
         )
         write_trials(self._writer.run.trials_file(step), records)
         self._writer.log({"kind": "train", "step": step} | metrics)
-        for notice in filter(None, (crash_notice(trials), malformed_notice(metrics))):
+        gap = self._fleet and gap_notice(metrics)
+        for notice in filter(None, (crash_notice(trials), malformed_notice(metrics), gap)):
             self._progress.note(f"Step {step}: {notice}")
         if metrics["zero_advantage_calls"] == metrics["calls"]:
             self._progress.note(f"Step {step}: every advantage is 0, as {why_no_signal(groups)}.")
+        return metrics
+
+    def _update(self, credited: Sequence[Sequence[Sample]]) -> dict[str, float]:
+        if not self._fleet:
+            return self._learner.update(credited)
+        self._fleet.make_room()
+        metrics = self._learner.update(credited)
+        self._fleet.offer(self._learner.save_weights, self._policy.version)
         return metrics
 
     def _validate(self, state: State) -> State:
@@ -105,6 +164,8 @@ class TrainLoop:
             key,
             plan.env.generated,
         )
+        if self._fleet:
+            self._fleet.take_newest()
         groups = rollouts.play(rollouts.agent(config.eval.temperature), sequences, 1, key)
         trials = [trial for (trial,) in groups]
         metrics = trial_metrics(trials)

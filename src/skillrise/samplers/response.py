@@ -1,5 +1,7 @@
 """One request on its way to becoming a call: first the thought, if any, then the answer."""
 
+from collections.abc import Iterable
+
 import torch
 
 from skillrise.errors import Diverged
@@ -29,7 +31,7 @@ class Response:
         self._add_forced()
 
     def draw(self, logits: torch.Tensor) -> None:
-        allowed = self._next_allowed()
+        allowed = self.next_allowed()
         scores = logits if allowed is None else logits[list(allowed)]
         logprobs = torch.log_softmax(scores / self.request.temperature, dim=0)
         cumulative = logprobs.double().exp().cumsum(0)
@@ -38,6 +40,32 @@ class Response:
         index = int(torch.searchsorted(cumulative, self._rng.random() * cumulative[-1], right=True))
         self._add(index if allowed is None else allowed[index], float(logprobs[index]), allowed)
         self._add_forced()
+
+    def extend(self, drawn: Iterable[tuple[int, float]]) -> None:
+        """Tokens that a server drew in a row. Those after a forced token or a new rule are void."""
+        for token, logprob in drawn:
+            length, allowed = len(self._ids), self.next_allowed()
+            self._add(token, logprob, allowed)
+            self._add_forced()
+            if self.stop or len(self._ids) > length + 1 or allowed or self.next_allowed():
+                return
+
+    def next_allowed(self) -> tuple[int, ...] | None:
+        return self._restriction.allowed() if self._restriction and not self._thinking else None
+
+    @property
+    def room(self) -> int:
+        """The tokens left for the thought, or else for the answer."""
+        if self._thinking:
+            return self.request.thinking_tokens - len(self._thought)
+        return self.request.max_tokens - len(self._answer)
+
+    @property
+    def turning_text(self) -> str:
+        """The text after which tokens may no longer be drawn freely, if there is one."""
+        if self._thinking:
+            return self._chat.template.thinking.closing.strip()
+        return self.request.choices.opening if self.request.choices else ""
 
     def as_call(self, policy_version: int) -> Call:
         assert self.stop is not None
@@ -67,12 +95,9 @@ class Response:
             tool_calls=tool_calls,
         )
 
-    def _next_allowed(self) -> tuple[int, ...] | None:
-        return self._restriction.allowed() if self._restriction and not self._thinking else None
-
     def _add_forced(self) -> None:
         """A token with no alternative needs no forward pass of its own."""
-        while self.stop is None and (allowed := self._next_allowed()) and len(allowed) == 1:
+        while self.stop is None and (allowed := self.next_allowed()) and len(allowed) == 1:
             self._add(allowed[0], 0.0, allowed)
 
     def _add(self, token: int, logprob: float, allowed: tuple[int, ...] | None) -> None:

@@ -1,0 +1,1 @@
+"""Sampling for training through vLLM or SGLang."""
