@@ -17,7 +17,7 @@ from skillrise.errors import InputError, counted
 from skillrise.frozen.folder import LearnFolder
 from skillrise.frozen.job import open_job
 from skillrise.frozen.summary import verdict_text
-from skillrise.learner.base import OPTIMIZER_FILE
+from skillrise.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import check_weights, require_training_packages
 from skillrise.preflight import Plan
 from skillrise.runs.folder import RunFolder
@@ -132,8 +132,8 @@ def _check_run(run: RunFolder) -> str:
             raise InputError(
                 f"{run.path} lacks the metrics or trials of step {step}. Restore them."
             )
-    if state and not (optimizer := run.checkpoint(done) / OPTIMIZER_FILE).exists():
-        raise InputError(f"{optimizer} is missing. Restore it, or the run cannot be resumed.")
+    if state:
+        optimizer_files(run.checkpoint(done))
     return (
         f"{run.path}: a {config.method.name} run at step {done} of {config.train.steps}. "
         f"Checkpoints: {', '.join(map(str, steps)) or 'none yet'}."

@@ -1,20 +1,30 @@
 """`train`: checks the input, claims the run folder, loads the model and starts the loop."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillrise import preflight
+from skillrise.cluster import ray_cluster
+from skillrise.config import RunConfig
 from skillrise.config_reader import ConfigReader
-from skillrise.errors import Diverged, InputError, SkillriseError
+from skillrise.errors import Diverged, InputError, SkillriseError, counted
+from skillrise.learner.base import RankLost, Trainable
+from skillrise.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import cached_revision
 from skillrise.preflight import Plan
 from skillrise.progress import Progress
 from skillrise.resuming import stored_manifest
 from skillrise.runs.folder import RUN_FORMAT, Manifest, RunFolder
 from skillrise.runs.writer import RunWriter, claim
+
+if TYPE_CHECKING:
+    from skillrise.models.hardware import Hardware
+    from skillrise.models.policy import Policy
 
 _RECORDED_PACKAGES = ("skillrise", "torch", "transformers", "peft")
 
@@ -43,7 +53,7 @@ def train(
         with claim(run) as writer:
             stored = stored_manifest(run, plan, resume)
             try:
-                _train(plan, writer, stored, start, progress)
+                _train_and_recover(plan, writer, stored, start, progress)
             except (SkillriseError, OSError) as error:
                 only_begun = stored is None and run.exists() and run.state() is None
                 if only_begun and isinstance(error, SkillriseError):
@@ -70,18 +80,40 @@ def _has_tools(plan: Plan) -> bool:
         return True
 
 
+def _train_and_recover(
+    plan: Plan, writer: RunWriter, stored: Manifest | None, start: list[Path], progress: Progress
+) -> None:
+    """Recovering from a lost rank is a resume, and so it is as exact as one."""
+    scale, run = plan.config.scale, writer.run
+    with ray_cluster(scale.ray_address, scale.timeout) if scale.learners else nullcontext():
+        for restart in count(1):
+            try:
+                return _train(plan, writer, stored, start, progress)
+            except RankLost as error:
+                if restart > scale.restarts:
+                    raise
+                state, stored = run.state(), run.manifest()
+                place = f"step {state.step}" if state else "the start"
+                progress.note(f"Restart {restart} of {scale.restarts}, from {place}: {error}.")
+
+
 def _train(
     plan: Plan, writer: RunWriter, stored: Manifest | None, start: list[Path], progress: Progress
 ) -> None:
-    from skillrise.learner.update import Learner
     from skillrise.models.hardware import choose_hardware
-    from skillrise.models.loading import load_policy
+    from skillrise.models.loading import hollow_policy, load_policy
     from skillrise.rollouts import Rollouts
     from skillrise.train_loop import TrainLoop
 
     config, run = plan.config, writer.run
     hardware = choose_hardware(config.model, stored.dtype if stored else None)
-    progress.note(f"Training {config.model.origin} on {hardware}.")
+    ranks = config.scale.learners
+    if ranks:
+        from skillrise.learner.ray_learner import check_room
+
+        check_room(ranks, hardware.device)
+    where = f"{hardware}, with {counted(ranks, 'rank')} on Ray" if ranks else hardware
+    progress.note(f"Training {config.model.origin} on {where}.")
     for caution in preflight.cautions(plan):
         progress.note(caution)
     if stored and (stored.device, stored.threads) != (hardware.device, hardware.threads):
@@ -91,7 +123,12 @@ def _train(
         )
     state = run.state()
     weights = run.weights(state.step) if state else start
-    policy = load_policy(config.model, hardware, config.seed, weights, progress)
+    if ranks and config.scale.samples_remotely:
+        policy = hollow_policy(config.model, hardware.dtype, weights)
+    else:
+        policy = load_policy(config.model, hardware, config.seed, weights, progress)
+    if state:
+        optimizer_files(run.checkpoint(state.step))
     if not config.has_frozen_solver and _has_tools(plan) and not policy.chat.template.has_tools:
         progress.note(
             "This model's chat template has no tool-call format that skillrise reads, so the tools "
@@ -117,8 +154,36 @@ def _train(
     writer.rewind(state)
     if start and not run.start.exists():
         writer.copy_start(start)
-    cap = config.scale.importance_cap if config.scale.samples_remotely else None
-    with Rollouts(plan, policy) as rollouts:
-        TrainLoop(policy, Learner(policy, config.learner, cap), rollouts, writer, progress).run(
-            state
-        )
+    with (
+        _learner(config, policy, hardware, run) as learner,
+        Rollouts(plan, policy) as rollouts,
+    ):
+        TrainLoop(policy, learner, rollouts, writer, progress).run(state)
+
+
+def _learner(
+    config: RunConfig, policy: "Policy", hardware: "Hardware", run: RunFolder
+) -> AbstractContextManager[Trainable]:
+    scale = config.scale
+    cap = scale.importance_cap if scale.samples_remotely else None
+    if not scale.learners:
+        from skillrise.learner.update import Learner
+
+        return nullcontext(Learner(policy, config.learner, cap))
+    from skillrise.learner.ray_learner import ray_learner
+    from skillrise.learner.ray_workers import RankSetup
+
+    state = run.state()
+    setup = RankSetup(
+        model=config.model,
+        learner=config.learner,
+        scale=scale,
+        importance_cap=cap,
+        device=hardware.device,
+        dtype=hardware.dtype,
+        threads=config.model.threads or max(hardware.threads // scale.learners, 1),
+        seed=config.seed,
+        weights=[folder.absolute() for folder in run.weights(state.step if state else None)],
+        run_folder=run.path.absolute(),
+    )
+    return ray_learner(policy, setup)

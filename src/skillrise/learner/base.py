@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from skillrise.errors import SkillriseError
 from skillrise.learner.config import LearnerConfig
 from skillrise.types import Sample
 
-OPTIMIZER_FILE = "optimizer.safetensors"
+
+class RankLost(SkillriseError):
+    """A rank died or fell silent. The run can go on from its last checkpoint."""
 
 
 class Trainable(Protocol):

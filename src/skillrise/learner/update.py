@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
 
 from skillrise.errors import Diverged
-from skillrise.learner.base import OPTIMIZER_FILE
 from skillrise.learner.config import LearnerConfig
 from skillrise.learner.losses import LOSS_TERMS, Tokens, truncated_importance
+from skillrise.learner.optimizer_files import read_rows, write_shard
 from skillrise.learner.packing import Pack, minibatches, pack_rows, pack_trees
 from skillrise.learner.scoring import score
 from skillrise.models.policy import Policy
@@ -95,20 +94,23 @@ class Learner:
         self._policy.save(folder)
 
     def save_optimizer(self, folder: Path) -> None:
-        state = {
-            f"{name}/{entry}": value.cpu().contiguous()
+        write_shard(folder, 0, 1, self._optimizer_state())
+
+    def load_optimizer(self, folder: Path) -> None:
+        rows = {name: range(len(parameter)) for name, parameter in self._parameters.items()}
+        self._set_optimizer_state(read_rows(folder, rows))
+
+    def _optimizer_state(self) -> dict[str, torch.Tensor]:
+        return {
+            f"{name}/{entry}": value
             for name, parameter in self._parameters.items()
             for entry, value in self._optimizer.state.get(parameter, {}).items()
         }
-        save_file(state, folder / OPTIMIZER_FILE)
 
-    def load_optimizer(self, folder: Path) -> None:
+    def _set_optimizer_state(self, state: dict[str, dict[str, torch.Tensor]]) -> None:
         index_of = {name: index for index, name in enumerate(self._parameters)}
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for key, value in load_file(folder / OPTIMIZER_FILE).items():
-            name, _, entry = key.rpartition("/")
-            state.setdefault(index_of[name], {})[entry] = value.clone()
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+        numbered = {index_of[name]: entries for name, entries in state.items()}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": numbered})
 
     def _plan(self, samples: Sequence[Sample]) -> list[Pass]:
         # Counted before skipping and packing, so that neither can change the objective.
@@ -167,8 +169,7 @@ class Learner:
         tally.clipped += int(((ratio - 1).abs() > self._config.clip).sum())
 
     def _descend(self, tally: Tally, rate_scale: float = 1.0) -> Tally:
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._config.max_grad_norm)
-        tally.grad_norm = float(norm)
+        tally.grad_norm = float(self._clip_gradient())
         if not (math.isfinite(tally.loss) and math.isfinite(tally.grad_norm)):
             raise Diverged(
                 f"the loss is not finite (loss {tally.loss:g}, gradient norm {tally.grad_norm:g})"
@@ -180,6 +181,9 @@ class Learner:
         if not self._weights_are_finite():
             raise Diverged("the updated weights are not finite")
         return tally
+
+    def _clip_gradient(self) -> torch.Tensor:
+        return torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._config.max_grad_norm)
 
     def _weights_are_finite(self) -> bool:
         return all(parameter.isfinite().all() for parameter in self._parameters.values())
