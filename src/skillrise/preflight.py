@@ -146,7 +146,7 @@ def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
         if getattr(scale, name) and not scale.samples_remotely:
             yield (
                 f"scale.{name}",
-                f'scale.{name} needs servers. Set scale.engine to "vllm" or "sglang".',
+                f'scale.{name} would go unused. Set scale.engine to "vllm" or "sglang".',
             )
     if scale.ray_address and not (scale.learners or scale.ray_envs):
         yield "scale.ray_address", "nothing would run on Ray. Set scale.learners or scale.ray_envs."

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import torch
 
-from skillrise.errors import Diverged
 from skillrise.models.chat import Chat
 from skillrise.randomness import rng_for
-from skillrise.samplers.engines import Stream
+from skillrise.samplers.cache import Stream
+from skillrise.samplers.picking import pick
 from skillrise.samplers.restriction import Restriction
 from skillrise.types import Call, Request, Stop, ToolCall
 
@@ -33,12 +33,10 @@ class Response:
     def draw(self, logits: torch.Tensor) -> None:
         allowed = self.next_allowed()
         scores = logits if allowed is None else logits[list(allowed)]
-        logprobs = torch.log_softmax(scores / self.request.temperature, dim=0)
-        cumulative = logprobs.double().exp().cumsum(0)
-        if not cumulative[-1].isfinite():
-            raise Diverged("the model's output is not finite")
-        index = int(torch.searchsorted(cumulative, self._rng.random() * cumulative[-1], right=True))
-        self._add(index if allowed is None else allowed[index], float(logprobs[index]), allowed)
+        if self.request.temperature != 1:
+            scores = scores / self.request.temperature
+        index, logprob = pick(scores.softmax(0).numpy(), self._rng.random())
+        self._add(index if allowed is None else allowed[index], logprob, allowed)
         self._add_forced()
 
     def extend(self, drawn: Iterable[tuple[int, float]]) -> None:
