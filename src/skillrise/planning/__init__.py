@@ -18,6 +18,7 @@ def forecast_training(config: str | Path, overrides: Mapping[str, Any] | None = 
     reader = ConfigReader.from_file(Path(config).expanduser()).override(overrides)
     wanted = reader.read()
     preflight.refuse_learning_keys(reader)
+    preflight.check_scale(reader, wanted)
     here, start = _on_this_machine(wanted), preflight.start_weights(reader, wanted)
     preflight.check_policy(reader, here, start)
 

@@ -8,6 +8,7 @@ from skillrise.config import RunConfig
 from skillrise.models.hardware import choose_hardware
 from skillrise.models.policy import Policy
 from skillrise.planning.rehearsal import Step
+from skillrise.scale import ScaleConfig
 
 _FP32 = 4
 
@@ -118,3 +119,10 @@ def processes(config: RunConfig, shape: Shape, step: Step | None) -> list[Proces
         wanted = per_token * call * at_once / max(len(scale.servers), 1)
         return [learner, Process("each server", total * narrow, cache=wanted)]
     return [learner, Process("sampler", weights, cache=cache)] if apart else [learner]
+
+
+def shared_card_bytes(scale: ScaleConfig, learner: Process, server: Process) -> float:
+    """The smallest GPU for both. Without staleness, the server sleeps through the update."""
+    beside = learner.peak if scale.staleness else learner.weights + learner.optimiser
+    share = scale.server_memory
+    return max(learner.peak, beside / (1 - share), (server.weights + server.cache) / share)

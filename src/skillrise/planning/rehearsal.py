@@ -87,7 +87,7 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool) -> Step:
     with Rollouts(plan, policy) as rollouts:
         # Restriction changes no prompt, and puts the allowed actions into each request.
         listing = config.agent.model_copy(update={"restrict_actions": True})
-        parts = vars(rollouts.demonstrator(policy.chat)) | {"config": listing}
+        parts = vars(replace(rollouts.demonstrator(policy.chat), config=listing))
         agent = _StandIn(**parts, chat=policy.chat, restricted=config.agent.restrict_actions)
         played = rollouts.play(agent, sequences, trials, key)
     groups = [[trial for trial in group if not trial.crashed] for group in played]

@@ -3,7 +3,7 @@
 from skillrise.config import RunConfig
 from skillrise.errors import counted
 from skillrise.planning.episodes import Episodes
-from skillrise.planning.memory import Shape, processes, tokens_in_a_pass
+from skillrise.planning.memory import Shape, processes, shared_card_bytes, tokens_in_a_pass
 from skillrise.planning.rehearsal import Step
 
 _MEMORY_ROWS = ("weights", "gradients", "optimiser", "activations", "cache", "peak")
@@ -67,11 +67,10 @@ def memory_lines(config: RunConfig, shape: Shape, step: Step | None) -> list[str
     if scale.samples_remotely:
         lines.append("A server's cache is for all episodes at once. With less, requests wait.")
     if scale.engine == "vllm" and not scale.servers:
-        learner, server = found
-        card = max(learner.peak / (1 - scale.server_memory), server.weights / scale.server_memory)
+        card = shared_card_bytes(scale, *found)
         lines.append(
-            f"The server takes {scale.server_memory:.0%} of the learner's GPU "
-            f"(scale.server_memory), which must hold over {_size(card)}."
+            f"With {scale.server_memory:.0%} for the server (scale.server_memory), both fit in a "
+            f"GPU of {_size(card)}."
         )
     return lines
 
