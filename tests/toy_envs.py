@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import subprocess
 import time
 from pathlib import Path
 
@@ -96,6 +97,15 @@ class FaultyProcess(Faulty):
     def reset(self, task):
         print("chatter on standard output")
         return super().reset(task)
+
+
+class FaultyParent(Faulty):
+    """Starts a program, as a simulator does, and adds its own pid and the program's to a list."""
+
+    def __init__(self, config):
+        super().__init__(config.model_copy(update={"pid_file": ""}))
+        with open(config.pid_file, "a") as pids:
+            print(os.getpid(), subprocess.Popen(["sleep", "600"]).pid, file=pids)
 
 
 class OneBadTask(Bandit):

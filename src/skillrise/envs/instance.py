@@ -13,6 +13,7 @@ from skillrise.errors import SkillriseError, describe, describe_with_place
 from skillrise.types import Observation, Outcome, ToolCall
 
 USE_TOOL = "a tool"
+START = "starting its actor"
 
 
 class EnvCrash(SkillriseError):

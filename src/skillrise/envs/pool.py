@@ -11,42 +11,53 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from skillrise.cluster import ray_cluster
 from skillrise.envs import find_environment
 from skillrise.envs.base import EnvConfig
-from skillrise.envs.instance import USE_TOOL, EnvCrash, Instance
+from skillrise.envs.instance import START, USE_TOOL, EnvCrash, Instance
 from skillrise.envs.process import RemoteInstance
 from skillrise.errors import describe
 from skillrise.pacing import Pacer
 from skillrise.scale import ScaleConfig
 from skillrise.types import Key, Outcome, ToolCall
 
+if TYPE_CHECKING:
+    from skillrise.envs.actor import ActorInstance
+
 _CLOSE_SECONDS = 5
 _FILES_PER_WORKER = 8
 
 
-_Job = tuple[Future[Any], str, Callable[[], Any]]
+_Job = tuple[str, Callable[[], Any], Callable[[Any], object]]
+"""A method's name, the call, and who is given its result or its `EnvCrash`."""
 
 
 class Worker:
     """One environment behind a daemon thread, so that a hung call blocks nothing else."""
 
-    def __init__(self, config: EnvConfig, isolated: bool = False) -> None:
-        isolated = isolated or find_environment(config.name).isolated
-        self._instance = RemoteInstance(config) if isolated else Instance(config)
-        self._timeout = config.timeout
+    def __init__(
+        self, config: EnvConfig, isolated: bool = False, scale: ScaleConfig | None = None
+    ) -> None:
+        self._instance: Instance | RemoteInstance | ActorInstance
+        self._timeout, self._start_timeout = config.timeout, 0.0
+        if scale and scale.ray_envs:
+            from skillrise.envs import actor
+
+            self._instance, self._start_timeout = actor.ActorInstance(config), scale.timeout
+        elif isolated or find_environment(config.name).isolated:
+            self._instance = RemoteInstance(config)
+        else:
+            self._instance = Instance(config)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
 
     async def call(self, method: str, *args: Any) -> Any:
-        try:
-            reply = asyncio.wrap_future(self.submit(method, *args))
-            return await asyncio.wait_for(reply, self._timeout)
-        except TimeoutError:
-            raise EnvCrash(
-                f"{method} gave no answer in {self._timeout:g} s (env.timeout)"
-            ) from None
+        if seconds := self._start_timeout:  # a busy cluster is not the environment's fault
+            self._start_timeout = 0.0
+            await self._within(seconds, "scale.timeout", START)
+        return await self._within(self._timeout, "env.timeout", method, *args)
 
     async def use(self, calls: Sequence[ToolCall]) -> list[Outcome]:
         """Run tool calls in order, until one ends the episode."""
@@ -57,46 +68,70 @@ class Worker:
                 break
         return outcomes
 
-    def submit(self, method: str, *args: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        # In the caller's context, so that a budget also sees a grader's requests.
-        work = partial(copy_context().run, self._instance.call, method, *args)
-        self._jobs.put((future, method, work))
-        return future
-
     def discard(self) -> None:
         self._instance.abort()
-        self.submit("close")
-        self._jobs.put(None)
+        self.finish()
 
     def finish(self) -> Future[Any]:
-        closed = self.submit("close")
+        closed: Future[Any] = Future()
+        self._submit(closed.set_result, "close")
         self._jobs.put(None)
         return closed
 
+    async def _within(self, seconds: float, setting: str, method: str, *args: Any) -> Any:
+        # A plain future and timer: wrap_future and wait_for cost more than a cheap step does.
+        loop = asyncio.get_running_loop()
+        reply: asyncio.Future[Any] = loop.create_future()
+
+        def settle(result: Any) -> None:
+            if not reply.done():
+                reply.set_result(result)
+
+        def expire() -> None:
+            settle(EnvCrash(f"{method} gave no answer in {seconds:g} s ({setting})"))
+
+        self._submit(lambda result: loop.call_soon_threadsafe(settle, result), method, *args)
+        timer = loop.call_later(seconds, expire)
+        try:
+            result = await reply
+        finally:
+            timer.cancel()
+        if isinstance(result, EnvCrash):
+            raise result
+        return result
+
+    def _submit(self, deliver: Callable[[Any], object], method: str, *args: Any) -> None:
+        # In the caller's context, so that a budget also sees a grader's requests.
+        work = partial(copy_context().run, self._instance.call, method, *args)
+        self._jobs.put((method, work, deliver))
+
     def _serve(self) -> None:
         while (job := self._jobs.get()) is not None:
-            future, method, work = job
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(work())
-                except EnvCrash as crash:
-                    future.set_exception(crash)
-                except Exception as error:  # such as a task that cannot be sent to a process
-                    future.set_exception(EnvCrash(f"{method} failed with {describe(error)}"))
+            method, work, deliver = job
+            try:
+                result = work()
+            except EnvCrash as crash:
+                result = crash
+            except Exception as error:  # such as a task that cannot be sent to a process
+                result = EnvCrash(f"{method} failed with {describe(error)}")
+            with contextlib.suppress(RuntimeError):  # the caller gave up, and its loop is closed
+                deliver(result)
         self._instance.release()
 
 
 class EnvPool:
     def __init__(self, config: EnvConfig, pacer: Pacer, scale: ScaleConfig | None = None) -> None:
         self.config = config
-        self._pacer = pacer
+        self._pacer, self._scale = pacer, scale
         self._free: list[Worker] = []
         self._lent: set[Worker] = set()
         self._waiting: list[tuple[Key, int, asyncio.Future[Worker]]] = []
         self._arrivals = itertools.count()
         pacer.register(self._lend)
         _allow_open_files(_FILES_PER_WORKER * config.workers)
+        self._cluster = contextlib.ExitStack()
+        if scale and scale.ray_envs:
+            self._cluster.enter_context(ray_cluster(scale.ray_address, scale.timeout))
 
     @contextlib.asynccontextmanager
     async def lease(self, key: Key) -> AsyncIterator[Worker]:
@@ -117,7 +152,8 @@ class EnvPool:
                 self._pacer.nudge()
 
     def close(self) -> None:
-        close_workers([*self._free, *self._lent])
+        with self._cluster:
+            close_workers([*self._free, *self._lent])
         self._free, self._lent, self._waiting = [], set(), []
 
     def _lend(self) -> bool:
@@ -125,7 +161,7 @@ class EnvPool:
         while self._waiting and len(self._lent) < self.config.workers:
             *_, ticket = heapq.heappop(self._waiting)
             if not ticket.cancelled():
-                worker = self._free.pop() if self._free else Worker(self.config)
+                worker = self._free.pop() if self._free else Worker(self.config, scale=self._scale)
                 self._lent.add(worker)
                 self._pacer.release(ticket, worker)
         return len(self._lent) > before
