@@ -40,7 +40,7 @@ class Chat:
     def _prompt_ids(self, prompt: Prompt, thinking: bool) -> tuple[int, ...]:
         if isinstance(prompt, str):
             prompt = Conversation((Message("user", prompt),))
-        ids = tuple(self.template.ids(prompt, thinking))
+        ids = self.template.ids(prompt, thinking)
         if self.template.always_thinks and not thinking:
             ids += self.continuation_ids(self.template.thinking.closing, markup=True)
         return ids

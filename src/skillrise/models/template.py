@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
@@ -13,6 +13,7 @@ from jinja2 import TemplateError
 
 from skillrise.errors import InputError, UnusablePrompt, describe
 from skillrise.models.tool_syntax import ToolSyntax, learn_syntax
+from skillrise.models.words import Words
 from skillrise.types import Conversation, Message, ToolCall
 
 PLAIN_TEMPLATE = "{{ bos_token or '' }}{% for m in messages %}{{ m['content'] + '\n' }}{% endfor %}"
@@ -43,7 +44,7 @@ class Template:
         if _ANSWER not in self._sample((Message("user", _ANSWER),), add_generation_prompt=True):
             raise InputError("the model's chat template does not take plain text. Choose another.")
 
-    def ids(self, conversation: Conversation, thinking: bool) -> list[int]:
+    def ids(self, conversation: Conversation, thinking: bool) -> tuple[int, ...]:
         """The prompt for the next reply, as a server would build it."""
         if conversation.tools and not self.has_tools:
             conversation = _with_tools_in_words(conversation)
@@ -54,8 +55,11 @@ class Template:
             merged = replace(rest[0], text=f"{first.text}\n\n{rest[0].text}")
             conversation = replace(conversation, messages=(merged, *rest[1:]))
         options = {"tokenize": True, "return_dict": False, "sanitize_control_tokens": True}
+        apply = partial(self._apply, conversation, thinking, add_generation_prompt=True)
         try:
-            return list(self._apply(conversation, thinking, add_generation_prompt=True, **options))
+            if self._is_plain(conversation):
+                return self._words.ids(apply())
+            return tuple(apply(**options))
         except (TemplateError, TypeError, ValueError) as error:
             raise UnusablePrompt(
                 f"the chat template refused a prompt ({describe(error)})"
@@ -95,6 +99,16 @@ class Template:
         if not self.has_tools:
             return _hermes_calls(calls)
         return self._own_calls(calls) or "\n".join(self._own_calls([call]) for call in calls)
+
+    @cached_property
+    def _words(self) -> Words:
+        return Words(self._tokenizer)
+
+    def _is_plain(self, conversation: Conversation) -> bool:
+        return not conversation.tools and all(
+            not message.tool_calls and self._words.suits(message.text + message.reasoning)
+            for message in conversation.messages
+        )
 
     @cached_property
     def _own_syntax(self) -> ToolSyntax | None:
