@@ -6,10 +6,13 @@ A slow environment therefore cannot change a batch, and with it the rounding of 
 """
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 Service = Callable[[], bool]
 """Does one piece of waiting work, and says whether there was any."""
@@ -80,7 +83,13 @@ class Unpaced(Pacer):
     """For when no batch depends on timing: services act at once, and no trial waits for others."""
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run(main)
+        # With hundreds of requests under way, collecting at Python's pace takes a fifth of the CPU.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        try:
+            return asyncio.run(main)
+        finally:
+            gc.set_threshold(*thresholds)
 
     async def wait(self, ticket: "asyncio.Future[T]") -> T:
         self.nudge()

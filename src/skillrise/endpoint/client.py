@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
 import httpx
+from pydantic_core import from_json, to_json
 
 from skillrise.endpoint.completion import Completion, Usage, read_completion
 from skillrise.endpoint.config import EndpointConfig
@@ -177,13 +178,16 @@ class Endpoint:
 
 
 def _encoded(body: dict[str, Any]) -> bytes:
-    return json.dumps(body, ensure_ascii=False).encode(errors="replace")
+    try:
+        return to_json(body)  # several times as fast as json, on token ids
+    except ValueError:  # a lone surrogate
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def _json_or_text(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return from_json(text)
+    except ValueError:
         return text
 
 
