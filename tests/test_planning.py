@@ -1,14 +1,23 @@
 """The dry run against a real run, and against values worked by hand."""
 
 import re
+from dataclasses import replace
 
 import pytest
+import toy_envs
 from helpers import ROOT, SMOKE, metrics, toy_env
 from safetensors import safe_open
 
 import skillrise
 from skillrise.cli.main import main
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
+
+
+class Fork(toy_envs.Corridor):
+    """So few ways that eight trials take them all, whoever plays."""
+
+    def reset(self, task):
+        return replace(super().reset(task), actions=["a", "b"], max_turns=2)
 
 
 def row(text, name):
@@ -48,14 +57,14 @@ def test_the_counts_are_those_of_a_real_run(tmp_path):
 
 def test_the_tokens_are_those_of_a_real_run(tmp_path):
     """Without documents or reasoning, nothing is assumed. The entropy bonus keeps every call."""
-    settings = {"env.name": toy_env("Corridor"), "env.max_turns": 3, "learner.entropy_bonus": 0.01}
-    settings |= {"train.tasks": 1, "train.steps": 1, "train.trials": 12, "warm_start.steps": 0}
+    settings = {"env.name": f"{__file__}:Fork", "learner.entropy_bonus": 0.01}
+    settings |= {"train.tasks": 1, "train.steps": 1, "train.trials": 8, "warm_start.steps": 0}
     settings |= {"learner.minibatch_calls": 1, "train.validate_every": 0}
     settings |= {"train.temperature": 100}  # the model acts at random, as the rehearsal does
     text = skillrise.forecast_training(SMOKE, settings)
     (step,) = metrics(skillrise.train(SMOKE, tmp_path, settings), "train")
     assert row(text, "a row per call")[0] == pytest.approx(step["tokens_in_calls"], rel=0.01)
-    assert row(text, "as trees")[0] == pytest.approx(step["tokens_trained"], rel=0.15)
+    assert row(text, "as trees")[0] == pytest.approx(step["tokens_trained"], rel=0.01)
 
 
 def test_memory_on_eight_gpus_without_the_data(qwen):

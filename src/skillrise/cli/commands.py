@@ -37,8 +37,8 @@ def _working() -> Iterator[TerminalProgress]:
 
 def _train(args: Namespace) -> None:
     if args.dry_run:
-        with _working():
-            expected = skillrise.forecast_training(args.config, args.overrides)
+        with _working() as progress:
+            expected = skillrise.forecast_training(args.config, args.overrides, progress=progress)
         return _say(expected)
     if not args.out:
         raise InputError("train needs a run folder. Add --out DIR, or --dry-run.")

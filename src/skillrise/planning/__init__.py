@@ -1,5 +1,6 @@
 """`train --dry-run`: what a config would take, without loading weights."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,15 @@ from skillrise.config_reader import ConfigReader
 from skillrise.envs import find_environment
 from skillrise.errors import InputError, counted, describe
 from skillrise.planning.episodes import count_episodes
+from skillrise.progress import Progress
 
 
-def forecast_training(config: str | Path, overrides: Mapping[str, Any] | None = None) -> str:
+def forecast_training(
+    config: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    progress: Progress | None = None,
+) -> str:
     """The episodes, tokens and memory that `train` would need, as text. Nothing is written."""
     reader = ConfigReader.from_file(Path(config).expanduser()).override(overrides)
     wanted = reader.read()
@@ -41,7 +48,7 @@ def forecast_training(config: str | Path, overrides: Mapping[str, Any] | None = 
             plan = replace(opened, config=here)
             preflight.check_training(reader, plan)
             preflight.check_warm_start(reader, plan)
-            step = rehearse(plan, policy, curating_only=wanted.has_frozen_solver)
+            step = rehearse(plan, policy, wanted.has_frozen_solver, progress or Progress())
     except InputError as error:
         # Planning often comes before fetching. Data that the user named must be there.
         if plan or reader.gives("env.data") or not find_environment(wanted.env.name).downloads:
@@ -63,8 +70,9 @@ def forecast_training(config: str | Path, overrides: Mapping[str, Any] | None = 
 
 
 def _on_this_machine(config: RunConfig) -> RunConfig:
-    """Without its GPUs, cluster, servers and agent. A few workers are enough to rehearse."""
+    """Without its GPUs, cluster, servers and agent."""
     changes = {name: getattr(RunConfig(), name) for name in ("scale", "server", "solver")}
     changes["model"] = config.model.model_copy(update={"device": "cpu"})
-    changes["env"] = config.env.model_copy(update={"workers": min(config.env.workers, 2)})
+    workers = min(config.env.workers, os.cpu_count() or 1)
+    changes["env"] = config.env.model_copy(update={"workers": workers})
     return config.model_copy(update=changes)

@@ -1,10 +1,11 @@
 """Bytes of tensors in each process, from the model's shape alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from skillrise.config import RunConfig
+from skillrise.learner.scoring import CHUNK_LOGITS, CHUNK_LOGITS_ELSEWHERE
 from skillrise.models.hardware import choose_hardware
 from skillrise.models.policy import Policy
 from skillrise.planning.rehearsal import Step
@@ -62,15 +63,17 @@ class Process:
         return self.weights + self.optimiser + max(self.gradients + self.activations, self.cache)
 
 
+def is_for_gpu(config: RunConfig) -> bool:
+    """A config with ranks or servers is taken to be, even on a machine that has none."""
+    device, scale = config.model.device, config.scale
+    scaled = bool(scale.learners or scale.samples_remotely)
+    return device == "cuda" or (device == "auto" and (scaled or torch.cuda.is_available()))
+
+
 def compute_dtype(config: RunConfig) -> str:
-    """A config that names GPUs, ranks or servers is taken to be meant for GPUs."""
-    model, scale = config.model, config.scale
-    scaled = model.device == "auto" and (scale.learners or scale.samples_remotely)
-    if model.dtype != "auto":
-        return model.dtype
-    if model.device == "cuda" or scaled or (model.device == "auto" and torch.cuda.is_available()):
-        return "bfloat16"
-    return choose_hardware(model.model_copy(update={"device": "cpu"})).dtype
+    if is_for_gpu(config):
+        return "bfloat16" if config.model.dtype == "auto" else config.model.dtype
+    return choose_hardware(config.model.model_copy(update={"device": "cpu"})).dtype
 
 
 def tokens_in_a_pass(config: RunConfig, step: Step | None) -> int:
@@ -80,45 +83,52 @@ def tokens_in_a_pass(config: RunConfig, step: Step | None) -> int:
     return max(longest, model.token_budget if model.layout == "tree" else 0)
 
 
-def activation_bytes(shape: Shape, tokens: int, scored: float, checkpointing: bool) -> float:
-    """What one pass keeps for its backward pass, and its logits. For gated, Llama-like layers."""
-    widths = 6 * shape.hidden + 4 * shape.inner + 3 * shape.queries + 4 * shape.keys
-    layer = tokens * (widths * shape.number_bytes + 2 * shape.hidden * _FP32)
-    inputs = tokens * shape.hidden * _FP32
-    kept = shape.layers * inputs + layer if checkpointing else shape.layers * layer
-    return kept + 4 * scored * shape.vocabulary * _FP32
+def activation_bytes(shape: Shape, tokens: int, checkpointing: bool, chunk_logits: int) -> int:
+    """What a pass through Llama-like layers keeps for its backward pass, and a chunk of logits."""
+    widths = 4 * shape.hidden + 3 * shape.inner + 3 * shape.queries + 4 * shape.keys
+    layer = tokens * widths * shape.number_bytes
+    kept = shape.layers * (tokens * shape.hidden * _FP32 if checkpointing else layer)
+    recomputed = 2 * layer  # with its by-products and their gradients
+    return kept + recomputed + 4 * min(tokens * shape.vocabulary, chunk_logits) * _FP32
 
 
 def processes(config: RunConfig, shape: Shape, step: Step | None) -> list[Process]:
     """The learner first, then whatever samples apart from it."""
-    scale, train, narrow = config.scale, config.train, shape.number_bytes
-    tokens, ranks = tokens_in_a_pass(config, step), max(scale.learners, 1)
-    scored = tokens * (min(step.response_tokens / max(step.tree_tokens, 1), 1) if step else 0.25)
-    activations = activation_bytes(shape, tokens, scored, config.model.gradient_checkpointing)
-    weights, total = shape.trained * _FP32 + shape.frozen * narrow, shape.trained + shape.frozen
+    scale, narrow, total = config.scale, shape.number_bytes, shape.trained + shape.frozen
+    chunk = CHUNK_LOGITS_ELSEWHERE if is_for_gpu(config) else CHUNK_LOGITS["cpu"]
+    tokens, checkpointing = tokens_in_a_pass(config, step), config.model.gradient_checkpointing
+    activations: float = activation_bytes(shape, tokens, checkpointing, chunk)
     if scale.learners:  # gathered whole: the embedding, a layer and the next, and their gradients
         gathered = shape.vocabulary * shape.hidden + 2 * total / shape.layers
         activations += gathered * (narrow + _FP32 * shape.trained / total)
     elif narrow < _FP32:  # autocast's copy of the trained weights
         activations += shape.trained * narrow
-
-    per_token = 2 * shape.layers * shape.keys * narrow
-    at_once = min(config.env.workers, train.groups * train.trials)
-    call = step.row_tokens / max(step.calls, 1) if step else config.agent.max_prompt_tokens
-    cache = per_token * min(config.sampler.cache_tokens, step.row_tokens if step else float("inf"))
-    apart = scale.learners or scale.samples_remotely
+    weights, ranks = shape.trained * _FP32 + shape.frozen * narrow, max(scale.learners, 1)
     learner = Process(
-        "each learner" if scale.learners else "learner" if apart else "this process",
+        "each learner" if scale.learners else "learner",
         weights=weights / ranks,
         gradients=shape.trained * _FP32 / ranks,
         optimiser=2 * shape.trained * _FP32 / ranks,
         activations=activations,
-        cache=0 if apart else cache,
     )
+    cache = _cached_tokens(config, step) * 2 * shape.layers * shape.keys * narrow
     if scale.samples_remotely:
-        wanted = per_token * call * at_once / max(len(scale.servers), 1)
-        return [learner, Process("each server", total * narrow, cache=wanted)]
-    return [learner, Process("sampler", weights, cache=cache)] if apart else [learner]
+        return [learner, Process("each server", total * narrow, cache=cache)]
+    if config.sampler.merge_weights and not is_for_gpu(config):
+        cache += total * narrow
+    if scale.learners:
+        return [learner, Process("sampler", weights, cache=cache)]
+    return [replace(learner, name="this process", cache=cache)]
+
+
+def _cached_tokens(config: RunConfig, step: Step | None) -> float:
+    at_once = min(config.env.workers, config.train.groups * config.train.trials)
+    call = step.row_tokens / max(step.calls, 1) if step else config.agent.max_prompt_tokens
+    if config.scale.samples_remotely:
+        return call * at_once / max(len(config.scale.servers), 1)
+    limit = config.sampler.cache_tokens
+    lanes = min(call * min(at_once, config.sampler.max_batch), 2 * limit)
+    return min(limit, step.row_tokens if step else limit) + lanes
 
 
 def shared_card_bytes(scale: ScaleConfig, learner: Process, server: Process) -> float:

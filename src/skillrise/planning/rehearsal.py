@@ -10,11 +10,12 @@ from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
 from skillrise.players import IDLE_ACTION
 from skillrise.preflight import Plan
+from skillrise.progress import Progress
 from skillrise.randomness import rng_for
 from skillrise.rollouts import Rollouts
 from skillrise.types import Call, Key, Request, Sample
 
-_TRIALS_PLAYED = 16
+_TRIALS_PLAYED = 8
 _REASONING_TOKENS = 64
 _DOCUMENT_TOKENS = 512
 _FILLER = "look open take go use check find try note first then next"
@@ -79,7 +80,7 @@ class _StandIn(Demonstrator):
         return self.chat.text_ids(" ".join(words))[:tokens]
 
 
-def rehearse(plan: Plan, policy: Policy, curating_only: bool) -> Step:
+def rehearse(plan: Plan, policy: Policy, curating_only: bool, progress: Progress) -> Step:
     config, train = plan.config, plan.config.train
     trials = min(train.trials, _TRIALS_PLAYED)
     key = (config.seed, "train")
@@ -89,7 +90,8 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool) -> Step:
         listing = config.agent.model_copy(update={"restrict_actions": True})
         parts = vars(replace(rollouts.demonstrator(policy.chat), config=listing))
         agent = _StandIn(**parts, chat=policy.chat, restricted=config.agent.restrict_actions)
-        played = rollouts.play(agent, sequences, trials, key)
+        progress.stage("rehearsing", len(sequences) * trials)
+        played = rollouts.play(agent, sequences, trials, key, on_trial=progress.advance)
     groups = [[trial for trial in group if not trial.crashed] for group in played]
     whole = [trial for group in groups for trial in group]
     if not whole:

@@ -46,7 +46,7 @@ def token_lines(config: RunConfig, step: Step) -> list[str]:
         *_table(["Tokens", "one step", "training"], cells),
         f"The prompts are real; the longest call had {step.longest_call:,} tokens.",
         f"Assumed: {step.reasoning_tokens} tokens of reasoning before an action, documents of "
-        f"{step.document_tokens} tokens,",
+        f"{step.document_tokens} tokens that all differ,",
         "half of any thinking budget used, and no call skipped for an advantage of 0.",
     ]
     return lines + ["The solver's tokens are not counted."] * config.has_frozen_solver
