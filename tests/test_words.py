@@ -15,7 +15,17 @@ from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 from skillrise.models.chat import Chat
 from skillrise.models.words import Words
 
-PIECES = [*" \n\t\r.,'/-1é\u0301\u00a0中\U000f0000", " ", " ", "of", "the", "Work", "'s", "23"]
+PIECES = [
+    *" \n\t\r.,'/-1é\u0301\u00a0中\U000f0000",
+    " ",
+    " ",
+    "of",
+    "the",
+    "Work",
+    "'s",
+    "23",
+    "\n- ",
+]
 CONTROLS = ["<|im_end|>", "<|im_", "end|>"]
 TEMPLATE = "{% for m in messages %}to you\n{{ m['content'] | trim }}<|im_end|> ok {% endfor %}"
 

@@ -1,32 +1,36 @@
-"""Tokenises each word once, since a step's prompts repeat nearly all of their words."""
+"""Tokenises each line and each word once, since a step's prompts repeat nearly all of them.
+
+Text is cut only at a gap: before a space that follows a visible ASCII character.
+"""
 
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
-_GAP = re.compile(r" (?<=[!-~] )")  # a space after visible ASCII; in this order it is found fastest
+_GAP = re.compile(r" (?<=[!-~] )")  # in this order it is found fastest
+_LINE = re.compile(r"(?:[^\n]*+\n)+?[!-~]++(?= )|(?s:.+)")  # up to the next line's first gap
 _SPANS_A_GAP = re.compile("[!-~][ \u0120]")  # byte-level vocabularies write a space as U+0120
 _PRIVATE_USE = re.compile("[\ue000-\uf8ff\U000f0000-\U0010ffff]")
 _PROBE = "Go to  shelf 12, it's\n\n 3.5 m   away. \n- \"Café\" (A/B) 's 1234 x!\t y \u0301z "
-_MOST_WORDS, _LONGEST_WORD = 100_000, 64
+_KEPT_CHARACTERS = 2**23
 
 
 class Words:
     """Gives the tokeniser's own ids, for the tokenisers and texts that it `suits`."""
 
     def __init__(self, tokenizer: Any) -> None:
-        self._encode = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
-        self._known = _Known(self._encode)
+        self._tokenizer = tokenizer
+        self._core: Any = getattr(tokenizer, "backend_tokenizer", None)
+        self._lines, self._first_words = _Known(self._line_ids), _Known(self._encode)
+        self._later_words = _Known(lambda word: self._encode(f" {word}"))
         added = tokenizer.added_tokens_decoder.values()
         self._added = re.compile("|".join(re.escape(token.content) for token in added) or "(?!)")
-        decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
         self._is_exact = (
-            type(decoder).__name__ == "ByteLevel"
+            type(getattr(self._core, "decoder", None)).__name__ == "ByteLevel"
             and not any(token.rstrip or token.single_word for token in added)
             and not _SPANS_A_GAP.search("\n".join(tokenizer.get_vocab()))
-            and list(self.ids(_PROBE)) == self._encode(_PROBE)
+            and tokenizer.encode(_PROBE, add_special_tokens=False) == list(self.ids(_PROBE))
         )
 
     def suits(self, text: str) -> bool:
@@ -35,21 +39,31 @@ class Words:
         return self._is_exact and not is_private and not self._added.search(text)
 
     def ids(self, text: str) -> tuple[int, ...]:
-        first, *rest = _GAP.split(text)
-        return (*self._known[first,], *chain.from_iterable(map(self._known.__getitem__, rest)))
+        ids: list[int] = []
+        for line in _LINE.findall(text):
+            ids += self._lines[line]
+        return tuple(ids)
+
+    def _line_ids(self, line: str) -> Sequence[int]:
+        first, *later = _GAP.split(line)
+        return tuple(chain(self._first_words[first], *map(self._later_words.__getitem__, later)))
+
+    def _encode(self, word: str) -> Sequence[int]:
+        if self._added.search(word):  # how the core treats these depends on the call before
+            return tuple(self._tokenizer.encode(word, add_special_tokens=False, verbose=False))
+        return tuple(self._core.encode(word, add_special_tokens=False).ids)
 
 
-class _Known(dict[str | tuple[str], list[int]]):
-    """A word with the space before it, or in a tuple, the start of a text."""
+class _Known(dict[str, Sequence[int]]):
+    """A cache that is limited by the length of its texts, and starts afresh when it is full."""
 
-    def __init__(self, encode: Callable[[str], list[int]]) -> None:
-        self._encode = encode
+    def __init__(self, encode: Callable[[str], Sequence[int]]) -> None:
+        self._encode, self._characters = encode, 0
 
-    def __missing__(self, word: str | tuple[str]) -> list[int]:
-        text = f" {word}" if isinstance(word, str) else word[0]
-        ids = self._encode(text)
-        if len(self) >= _MOST_WORDS:
+    def __missing__(self, text: str) -> Sequence[int]:
+        self._characters += len(text) + 50  # for what an entry itself takes
+        if self._characters > _KEPT_CHARACTERS:
             self.clear()
-        if len(text) <= _LONGEST_WORD:
-            self[word] = ids
+            self._characters = 0
+        self[text] = ids = self._encode(text)
         return ids
