@@ -127,7 +127,7 @@ def test_the_cache_limit_bounds_the_batch_and_so_the_memory(policy, monkeypatch)
 
     def watched(self, streams):
         logits = next_logits(self, streams)
-        sizes.append(self._size)
+        sizes.append(self._cache.size)
         return logits
 
     monkeypatch.setattr(TreeEngine, "next_logits", watched)

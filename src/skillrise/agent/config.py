@@ -12,6 +12,7 @@ class AgentConfig(Section):
     restrict_actions: bool = False
     list_actions: bool = True
     history_turns: CountOrOff = 15
+    history_block: Count | None = None
     max_prompt_tokens: Count = 4096
     max_solve_tokens: Count = 1024
     max_curate_tokens: Count = 1024

@@ -21,9 +21,13 @@ def first_that_fits(prompts: Iterable[P], count_tokens: Callable[[Prompt], int],
     )
 
 
-def histories(episode: Episode, turns: int, afterword: str = "") -> Iterator[str]:
-    """An episode as text, shorter and shorter."""
-    for keep in range(min(turns, len(episode.turns)), -1, -1):
+def histories(episode: Episode, turns: int, afterword: str = "", block: int = 1) -> Iterator[str]:
+    """An episode as text, shorter and shorter. The first holds at least `turns` turns.
+
+    Turns go `block` at a time: each drop changes the text's start, and so ends a shared prefix.
+    """
+    played = len(episode.turns)
+    for keep in [*range(played - max(played - turns, 0) // block * block, 0, -block), 0]:
         yield (history := history_text(episode.opening, episode.turns, keep) + afterword)
     yield from (without_middle(history, length) for length in shrinking(len(history)))
 

@@ -70,7 +70,8 @@ def history_text(opening: str, turns: Sequence[Turn], keep: int) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-_FULL_SOLVE = """\
+# Both roles begin alike, so that a curation shares its trunk with the turns before it.
+_FULL_TRUNK = """\
 {rules}
 
 On each turn, think briefly about what to do next. Then give exactly one action, between \
@@ -85,7 +86,9 @@ You wrote this after earlier tasks of the same kind. Use whatever applies.
 
 # So far
 Your actions follow ">". The last observation is the current one.
-{history}{actions}
+{history}"""
+
+_FULL_ACT = """{actions}
 Think briefly, then give one action between <action> and </action>."""
 
 _FULL_SYSTEM = """\
@@ -95,9 +98,12 @@ _FULL_SYSTEM = """\
 You wrote this after earlier tasks of the same kind. Use whatever applies.
 {document}"""
 
-_FULL_CURATE = """\
-You keep a skill document. It is all that you will remember when you face the next task of this \
-kind. Revise it in the light of the attempt below.
+_FULL_REVISE = """
+# Result
+The attempt was a {result}.
+
+The task is over, so give no action. The skill document is all that you will remember when you face \
+the next task of this kind. Revise it in the light of this attempt.
 
 - Build on the current document. Do not start over.
 - Write steps that will hold for other tasks, not the particulars of this one.
@@ -107,24 +113,12 @@ kind. Revise it in the light of the attempt below.
 
 A good layout is: When to use, Procedure, Pitfalls.
 
-# Current document
-{document}
-
-# Task
-{goal}
-
-# Attempt
-Your actions follow ">".
-{history}
-# Result
-The attempt was a {result}.
-
 Write the whole revised document between <skill> and </skill>."""
 
 STYLES = {
     "full": Style(
-        solve=_FULL_SOLVE,
-        curate=_FULL_CURATE,
+        solve=_FULL_TRUNK + _FULL_ACT,
+        curate=_FULL_TRUNK + _FULL_REVISE,
         system=_FULL_SYSTEM,
         actions="\n# Allowed actions\n{}\n",
         no_document="(empty)",

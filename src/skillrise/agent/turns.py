@@ -41,7 +41,10 @@ class FreshTurns:
 
     def prompts(self, episode: Episode) -> Iterator[str]:
         listed = (self._seen.actions, self._seen.hint) if self._config.list_actions else (None, "")
-        for history in histories(episode, self._config.history_turns):
+        turns = self._config.history_turns
+        for history in histories(
+            episode, turns, block=self._config.history_block or turns // 2 or 1
+        ):
             yield self._style.solve_prompt(self._rules, episode, history, *listed)
 
     async def play(self, call: Call, env: Worker) -> tuple[Turn, Outcome | None]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from skillrise.models.tree import Branch, shared_length
 from skillrise.types import Call, Sample
+
+_TREE_COST = 32  # in tokens: what a pass costs however small it is
 
 
 @dataclass
@@ -40,16 +43,17 @@ def pack_trees(samples: Sequence[Sample], budget: int) -> list[Pack]:
 
     In sorted order, a sequence shares the most with the one just before it.
     """
+    needs = sorted(((needed_tokens(each.call), each) for each in samples), key=lambda need: need[0])
+    sequences = [tokens for tokens, _ in needs]
+    common = [shared_length(*pair) for pair in pairwise([(), *sequences])]
+    starts = cheapest_cuts(list(map(len, sequences)), common, budget)
     packs: list[Pack] = []
-    previous: tuple[int, ...] = ()
     path = np.arange(0)
-    needs = [(needed_tokens(sample.call), sample) for sample in samples]
-    for tokens, sample in sorted(needs, key=lambda need: need[0]):
-        shared = shared_length(previous, tokens)
-        new = len(tokens) - shared
-        if not packs or (new and packs[-1].tokens + new > budget):
+    for number, (tokens, sample) in enumerate(needs):
+        if number in starts:
             packs.append(Pack())
-            shared, new = 0, len(tokens)
+        shared = 0 if number in starts else common[number]
+        new = len(tokens) - shared
         pack = packs[-1]
         path = np.concatenate([path[:shared], np.arange(pack.tokens, pack.tokens + new)])
         if new:
@@ -58,8 +62,24 @@ def pack_trees(samples: Sequence[Sample], budget: int) -> list[Pack]:
         pack.rows += [int(path[before_response + index]) for index in sample.call.chosen]
         pack.samples.append(sample)
         pack.tokens += new
-        previous = tokens
     return packs
+
+
+def cheapest_cuts(lengths: Sequence[int], common: Sequence[int], budget: int) -> set[int]:
+    """Where trees start. A cut costs the tokens that a sequence shares with the one before."""
+    added = [0, *accumulate(length - same for length, same in zip(lengths, common, strict=True))]
+    costs, last_start = np.zeros(len(lengths) + 1), [0]
+    cutting, earliest = np.array(common) + _TREE_COST, 0
+    for end in range(1, len(lengths) + 1):
+        while added[end] - added[earliest + 1] > max(budget - lengths[earliest], 0):
+            earliest += 1
+        options = costs[earliest:end] + cutting[earliest:end]
+        costs[end] = options.min()
+        last_start.append(earliest + int(options.argmin()))
+    starts, end = set(), len(lengths)
+    while end:
+        starts.add(end := last_start[end])
+    return starts
 
 
 def pack_rows(samples: Sequence[Sample]) -> list[Pack]:

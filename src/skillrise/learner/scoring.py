@@ -1,12 +1,20 @@
 """Log-probabilities of chosen tokens, under the distribution that each was drawn from."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
 
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from skillrise.learner.packing import Pack
 from skillrise.models.policy import Policy
-from skillrise.models.tree import Tree
+
+CHUNK_LOGITS = {"cpu": 2**22}
+CHUNK_LOGITS_ELSEWHERE = 2**27
+_BARRED = -1e9  # finite, so that a barred token's p log p is 0
 
 
 @dataclass(frozen=True)
@@ -17,33 +25,111 @@ class Scores:
     entropy: torch.Tensor
 
 
+@dataclass(frozen=True)
+class _Distribution:
+    row: int
+    temperature: float
+    allowed: tuple[int, ...] | None
+
+
+_Draws = Sequence[tuple[_Distribution, Sequence[int]]]
+"""Distributions, each with the tokens that were drawn from it."""
+
+
 def score(policy: Policy, pack: Pack, train_entropy: bool = False) -> Scores:
-    draws = [(sample.call, index) for sample in pack.samples for index in sample.call.chosen]
+    """Logits exist for one chunk of rows at a time, where the model's head allows that."""
     # Trials often meet the same prompt: they share one distribution, however many they are.
-    wanted = [
-        (row, call.temperature, call.allowed[index])
-        for row, (call, index) in zip(pack.rows, draws, strict=True)
-    ]
-    number_of = {distribution: n for n, distribution in enumerate(dict.fromkeys(wanted))}
-    rows = [row for row, _, _ in number_of]
-    if policy.uses_tree:
-        logits = policy.tree_logits(Tree(pack.branches, policy.device), rows)
+    drawn: dict[_Distribution, list[int]] = {}
+    places = []
+    chosen = ((each.call, index) for each in pack.samples for index in each.call.chosen)
+    for row, (call, index) in zip(pack.rows, chosen, strict=True):
+        distribution = _Distribution(row, call.temperature, call.allowed[index])
+        places.append((distribution, len(tokens := drawn.setdefault(distribution, []))))
+        tokens.append(call.ids[index])
+    draws, rows = list(drawn.items()), [distribution.row for distribution in drawn]
+    if not policy.uses_tree:
+        values = _from_logits(policy.row_logits(pack.branches[0].tokens, rows), draws)
+    elif not policy.has_plain_head:
+        values = _from_logits(policy.tree_logits(policy.tree(pack.branches), rows), draws)
     else:
-        logits = policy.row_logits(pack.branches[0].tokens, rows)
+        with policy.head_replaced(partial(_by_chunks, draws, train_entropy)):
+            values = policy.tree_logits(policy.tree(pack.branches), rows)
+    first = dict(zip(drawn, accumulate(map(len, drawn.values()), initial=0), strict=False))
+    order = torch.tensor([first[each] + number for each, number in places], device=values.device)
+    logprobs, entropy = values.index_select(0, order).unbind(1)
+    return Scores(logprobs, entropy if train_entropy else entropy.detach())
 
-    barred = torch.zeros(logits.shape, dtype=torch.bool)
-    for n, (_, _, allowed) in enumerate(number_of):
-        if allowed is not None:
-            barred[n] = True
-            barred[n, list(allowed)] = False
-    barred = barred.to(logits.device)
-    temperatures = logits.new_tensor([temperature for _, temperature, _ in number_of])
-    logprobs = (logits / temperatures[:, None]).masked_fill(barred, -torch.inf).log_softmax(-1)
-    with torch.set_grad_enabled(train_entropy):  # its graph is two more vocabulary-sized matrices
-        entropy = -(logprobs.exp() * logprobs.masked_fill(barred, 0.0)).sum(-1)
 
-    numbers = torch.tensor([number_of[each] for each in wanted], device=logits.device)
-    tokens = torch.tensor([call.ids[index] for call, index in draws], device=logits.device)
+def _by_chunks(
+    draws: _Draws, train_entropy: bool, head: Any, forward: Callable[..., Any], hidden: torch.Tensor
+) -> torch.Tensor:
+    size = CHUNK_LOGITS.get(hidden.device.type, CHUNK_LOGITS_ELSEWHERE) // len(head.weight) or 1
+    chunks = zip(hidden[0].split(size), range(0, len(draws), size), strict=True)  # type: ignore[no-untyped-call]
+
+    def recomputed(rows: torch.Tensor, part: _Draws) -> Any:
+        return checkpoint(lambda r: _from_logits(forward(r), part), rows, use_reentrant=False)
+
+    frozen = type(head) is torch.nn.Linear and not any(p.requires_grad for p in head.parameters())
+    scored = partial(_with_slopes, head.weight, forward, train_entropy) if frozen else recomputed
+    return torch.cat([scored(rows, draws[start : start + size]) for rows, start in chunks])[None]
+
+
+def _from_logits(logits: torch.Tensor, draws: _Draws) -> torch.Tensor:
+    """[draws, 2]: each one's log-probability, and the entropy of its distribution."""
+    logprobs = _logprobs(logits, draws)
+    return _picked(logprobs, -(logprobs.exp() * logprobs).sum(-1), draws)
+
+
+def _with_slopes(
+    weight: torch.Tensor,
+    forward: Callable[..., Any],
+    train_entropy: bool,
+    hidden: torch.Tensor,
+    draws: _Draws,
+) -> torch.Tensor:
+    """The same for a frozen head. Its gradient is known at once, so no logit is made twice."""
+    with torch.no_grad():
+        logprobs = _logprobs(forward(hidden), draws)
+        probabilities = logprobs.exp()
+        entropy = -(probabilities * logprobs).sum(-1)
+        values = _picked(logprobs, entropy, draws)
+        if not hidden.requires_grad:
+            return values
+        numbers, tokens = _indices(draws, hidden.device)
+        slopes = hidden.new_zeros(len(tokens), 2, hidden.shape[1], dtype=torch.float32)
+        slopes[:, 0] = weight[tokens].float() - (probabilities @ weight)[numbers]
+        if train_entropy:
+            slopes[:, 1] = -(probabilities.mul_(logprobs.add_(entropy[:, None])) @ weight)[numbers]
+        slopes /= _temperatures(draws, slopes)[numbers, None]
+    line = (hidden.float().index_select(0, numbers)[:, None] * slopes).sum(-1)
+    return values + (line - line.detach())
+
+
+def _logprobs(logits: torch.Tensor, draws: _Draws) -> torch.Tensor:
+    logits = logits.float()
+    if any(distribution.temperature != 1 for distribution, _ in draws):
+        logits = logits / _temperatures(draws, logits)
+    if any(distribution.allowed for distribution, _ in draws):
+        barred = torch.zeros(logits.shape, dtype=torch.bool)
+        for number, (distribution, _) in enumerate(draws):
+            if distribution.allowed:
+                barred[number] = True
+                barred[number, list(distribution.allowed)] = False
+        logits = logits.masked_fill(barred.to(logits.device), _BARRED)
+    return logits.log_softmax(-1)
+
+
+def _picked(logprobs: torch.Tensor, entropy: torch.Tensor, draws: _Draws) -> torch.Tensor:
+    numbers, tokens = _indices(draws, logprobs.device)
     # index_select, because the backward pass of plain indexing adds up in no fixed order.
-    picked = logprobs.flatten().index_select(0, numbers * logits.shape[1] + tokens)
-    return Scores(picked, entropy.index_select(0, numbers))
+    picked = logprobs.flatten().index_select(0, numbers * logprobs.shape[1] + tokens)
+    return torch.stack([picked, entropy.index_select(0, numbers)], dim=1)
+
+
+def _indices(draws: _Draws, device: torch.device) -> tuple[torch.Tensor, ...]:
+    pairs = [(number, token) for number, (_, tokens) in enumerate(draws) for token in tokens]
+    return torch.tensor(pairs, device=device).unbind(1)
+
+
+def _temperatures(draws: _Draws, like: torch.Tensor) -> torch.Tensor:
+    return like.new_tensor([[distribution.temperature] for distribution, _ in draws])

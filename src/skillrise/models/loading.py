@@ -1,21 +1,20 @@
 """Builds a policy from a config, and from stored weights if there are any."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from skillrise.errors import InputError, describe, suggest
 from skillrise.models.chat import Chat
 from skillrise.models.config import TINY_MODELS, ModelConfig
 from skillrise.models.hardware import Hardware
+from skillrise.models.lean import make_lean
 from skillrise.models.policy import Policy
 from skillrise.models.sources import cached_revision, model_and_adapter
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
@@ -54,8 +53,7 @@ def load_policy(
         ) from error
     # Always in eval mode: with dropout, the learner could not reproduce the sampler.
     model.to(hardware.device).eval()
-    if config.gradient_checkpointing:
-        _checkpoint_layers(model)
+    make_lean(model, config.gradient_checkpointing, tuned=config.layout == "tree")
     policy = Policy(model, _chat(model, tokenizer), dtype, config.token_budget)
     if config.layout == "tree" and (obstacle := policy.enable_tree()) and progress:
         progress.note(f"This model runs one row per call, which is slower: {obstacle}.")
@@ -123,19 +121,3 @@ def _check_targets(model: Any, targets: Sequence[str]) -> None:
         if not any(name.endswith(f".{target}") for name in names):
             known = {name.rpartition(".")[2] for name in names}
             raise InputError(f'model.lora_targets: no module "{target}". {suggest(target, known)}')
-
-
-def _checkpoint_layers(model: Any) -> None:
-    """The stock switch acts in train mode only, which would bring dropout back."""
-
-    def recomputed(forward: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*args: Any, **kwargs: Any) -> Any:
-            if not torch.is_grad_enabled():
-                return forward(*args, **kwargs)
-            return checkpoint(forward, *args, use_reentrant=False, **kwargs)
-
-        return run
-
-    for module in model.modules():
-        if isinstance(module, GradientCheckpointingLayer):
-            module.forward = recomputed(module.forward)

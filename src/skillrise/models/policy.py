@@ -1,9 +1,10 @@
 """A loaded model, shared by the sampler and the learner."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ import torch
 
 from skillrise.errors import describe
 from skillrise.models.chat import Chat
-from skillrise.models.tree import TREE_ATTENTION, Branch, Tree
+from skillrise.models.tree import TREE_ATTENTION, Branch, Memory, Tree
 
 _UNLIMITED_CONTEXT = 1_000_000
+_PROBE = "One, two, three: the quick brown fox jumps over the lazy dog, and then it sleeps."
+_PRODUCTS_TOLERANCE = 0.03  # of the logits' spread; bf16's own rounding comes to about half of it
 
 
 @dataclass
@@ -26,6 +29,12 @@ class Policy:
     uses_tree: bool = False
     version: int = 0
     """Rises with every change of the weights. Nothing cached may outlive it."""
+    sharded: bool = False
+    flex: bool = False
+    products: bool = False
+    has_plain_head: bool = False
+    """The output layer's result is the logits, with no cap or scale after it."""
+    windows: Sequence[int | None] = ()
 
     @property
     def device(self) -> torch.device:
@@ -51,6 +60,20 @@ class Policy:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32):
             return self.model(**inputs)
 
+    def tree(self, branches: Sequence[Branch], memory: Memory | None = None) -> Tree:
+        return Tree(branches, self.device, memory, self.products, self.flex)
+
+    @contextmanager
+    def head_replaced(self, by: Callable[..., torch.Tensor]) -> Iterator[None]:
+        """`by(head, its forward, hidden)` runs inside the pass, where sharded weights are whole."""
+        head = self.model.get_output_embeddings()
+        forward = head.forward
+        head.forward = partial(by, head, forward)
+        try:
+            yield
+        finally:
+            head.forward = forward
+
     def tree_logits(self, tree: Tree, rows: Sequence[int]) -> torch.Tensor:
         """Logits at just these indices of the flat sequence."""
         keep = torch.tensor(rows, dtype=torch.long, device=self.device)
@@ -74,7 +97,7 @@ class Policy:
         tokens = self.chat.prompt_ids("")[-4:]
         if not self.uses_tree:
             return bool(self.row_logits(tokens, [-1]).isfinite().all())
-        tree = Tree([Branch(np.arange(len(tokens)), tokens)], self.device)
+        tree = self.tree([Branch(np.arange(len(tokens)), tokens)])
         return bool(self.tree_logits(tree, [len(tokens) - 1]).isfinite().all())
 
     def save(self, folder: Path) -> None:
@@ -105,7 +128,23 @@ class Policy:
             self.model.set_attn_implementation(stock)
             return str(error) if isinstance(error, NotImplementedError) else describe(error)
         self.uses_tree = True
+        self._choose_kernels()
         return None
+
+    @torch.no_grad()
+    def _choose_kernels(self) -> None:
+        tokens = self.chat.text_ids(_PROBE)[: self.context_tokens]
+        branches, rows = [Branch(np.arange(len(tokens)), tokens)], range(len(tokens))
+        expected = self.tree_logits(tree := self.tree(branches), rows)
+        self.windows, self.flex = tuple(tree.windows_seen), self.device.type == "cuda"
+        marker = torch.tensor([[[-1000.1, 0.5, 1000.1]]], device=self.device)
+        with suppress(Exception), self.head_replaced(lambda *_: marker.clone()):
+            self.has_plain_head = torch.equal(self.tree_logits(tree, rows), marker[0])
+        if self.device.type == "cpu":
+            # They round attention scores to the compute dtype, which some models' are too big for.
+            found = self.tree_logits(Tree(branches, self.device, products=True), rows)
+            spread = expected.std(-1).mean()
+            self.products = bool((found - expected).abs().mean() <= _PRODUCTS_TOLERANCE * spread)
 
     @torch.no_grad()
     def _compare_tree_with_rows(self, config: Any) -> None:

@@ -5,25 +5,44 @@ ancestors only. Queries are cut into blocks, and a block gathers just the keys t
 the cost follows the length of the paths and not the square of the size of the tree.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import AttentionInterface
 
+from skillrise.models.attention import View, by_blocks
+
 TREE_ATTENTION = "skillrise_tree"
 
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = {"cpu": 128}  # so that a block's scores stay in the cache
+_BLOCK_ROWS_ELSEWHERE = 1024
 # A block may hold as many masked pairs as real ones, plus about the cost of starting another.
 _FREE_PAIRS = 8192
 _UNSUPPORTED = ("softcap", "s_aux", "position_bias")
 
 Slots = NDArray[np.int64]
-Memory = Callable[[Any, torch.Tensor, torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
-"""Stores a layer's new keys and values, and returns all that it holds, indexed by slot."""
+
+
+class Memory(Protocol):
+    """Keys and values of earlier passes."""
+
+    @property
+    def lane_rows(self) -> int:
+        """This many branches at the start are one token each, and attend through `in_lanes`."""
+
+    def store(
+        self, layer: Any, key: torch.Tensor, value: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Takes a layer's new keys and values, and returns all that it holds, by slot."""
+
+    def in_lanes(
+        self, layer: Any, query: torch.Tensor, scale: float, window: int | None
+    ) -> torch.Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -45,31 +64,34 @@ def shared_length(first: Sequence[int] | Slots, second: Sequence[int] | Slots) -
 
 
 class _Block:
-    def __init__(self, branches: Sequence[Branch], device: torch.device) -> None:
-        slots = np.unique(np.concatenate([branch.path for branch in branches]))
+    def __init__(self, branches: Sequence[Branch]) -> None:
         self.rows = sum(len(branch.tokens) for branch in branches)
-        self.slots = torch.from_numpy(slots).to(device)
-        # How far up a query's path each key lies; negative where it is no ancestor.
-        self._distance = np.full((self.rows, len(slots)), -1, dtype=np.int32)
-        row = 0
+        slots, columns, width, previous = [], [np.arange(0)], 0, np.arange(0)
         for branch in branches:
-            depths, rows = np.arange(len(branch.path)), slice(row, row + len(branch.tokens))
-            columns = np.searchsorted(slots, branch.path)
-            self._distance[rows, columns] = depths[branch.start :, None] - depths
+            shared = shared_length(previous, branch.path)
+            slots.append(new := branch.path[shared:])
+            columns.append(np.concatenate([columns[-1][:shared], width + np.arange(len(new))]))
+            width, previous = width + len(new), branch.path
+        self.slots = np.concatenate(slots)
+        # How far up a query's path each key lies; negative where it is no ancestor.
+        self._distance = np.full((self.rows, width), -1, dtype=np.int32)
+        row = 0
+        for branch, own in zip(branches, columns[1:], strict=True):
+            depths, rows = np.arange(len(own), dtype=np.int32), slice(row, row + len(branch.tokens))
+            self._distance[rows, own] = depths[branch.start :, None] - depths
             row = rows.stop
-        self._masks: dict[tuple[int, int | None, torch.dtype], torch.Tensor] = {}
 
-    def mask(self, repeats: int, window: int | None, dtype: torch.dtype) -> torch.Tensor:
-        """Additive, and built once for all layers: a boolean one is converted and kept by each."""
-        if (repeats, window, dtype) not in self._masks:
-            visible = self._distance >= 0
-            if window:
-                visible &= self._distance < window
-            mask = torch.where(torch.from_numpy(visible), 0.0, -torch.inf)
-            self._masks[repeats, window, dtype] = mask.to(self.slots.device, dtype).repeat(
-                repeats, 1
-            )
-        return self._masks[repeats, window, dtype]
+    def view(self, first: int, repeats: int, window: int | None, like: torch.Tensor) -> View:
+        visible = self._distance >= 0
+        if window:
+            visible &= self._distance < window
+        seen_by_all = int(np.append(visible.all(0), False).argmin())
+        mask = torch.where(torch.from_numpy(visible[:, seen_by_all:]), 0.0, -torch.inf).to(like)
+        return View(
+            slice(first * repeats, (first + self.rows) * repeats),
+            torch.from_numpy(self.slots).to(like.device),
+            mask.repeat_interleave(repeats, 0),
+        )
 
 
 @dataclass
@@ -79,10 +101,13 @@ class Tree:
     branches: Sequence[Branch]
     device: torch.device
     memory: Memory | None = None
+    products: bool = False
+    """Attend by plain matrix products, not by PyTorch's kernel."""
+    flex: bool = False
     windows_seen: list[int | None] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.blocks = [_Block(block, self.device) for block in _into_blocks(self.branches)]
+        self._views: dict[tuple[int, int | None, torch.dtype], list[View]] = {}
 
     def inputs(self) -> dict[str, Any]:
         tokens = [token for branch in self.branches for token in branch.tokens]
@@ -93,6 +118,52 @@ class Tree:
             "token_tree": self,
         }
 
+    def attend(
+        self,
+        layer: Any,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        scale: float,
+        window: int | None,
+    ) -> torch.Tensor:
+        """All three, and the result, are [tokens, heads, dim]."""
+        if self.flex and not self.memory:
+            states = (each.transpose(0, 1)[None] for each in (query, key, value))
+            return self._flex_mask.attend(*states, scale, window)[0]  # type: ignore[no-any-return]
+        key, value = key.transpose(0, 1), value.transpose(0, 1)
+        query, outputs = query.unflatten(1, (len(key), -1)), []
+        if self.memory is None:
+            key, value = key.contiguous(), value.contiguous()
+        else:
+            key, value = self.memory.store(layer, key, value)
+            if lanes := self.memory.lane_rows:
+                outputs.append(self.memory.in_lanes(layer, query[:lanes], scale, window))
+                query = query[lanes:]
+        if len(query):
+            views = self._seen(query.shape[2], window, value)
+            stacked = query.transpose(0, 1).flatten(1, 2)
+            output = by_blocks(stacked, key, value, views, scale, self.products)
+            outputs.append(output.unflatten(1, (len(query), -1)).transpose(0, 1))
+        return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).flatten(1, 2)
+
+    def _seen(self, repeats: int, window: int | None, like: torch.Tensor) -> list[View]:
+        """Built once for all the layers that are alike."""
+        if (kind := (repeats, window, like.dtype)) not in self._views:
+            most = _BLOCK_ROWS.get(self.device.type, _BLOCK_ROWS_ELSEWHERE)
+            branches = self.branches[self.memory.lane_rows if self.memory else 0 :]
+            self._views[kind], first = [], 0
+            for block in map(_Block, _into_blocks(branches, most)):
+                self._views[kind].append(block.view(first, repeats, window, like))
+                first += block.rows
+        return self._views[kind]
+
+    @cached_property
+    def _flex_mask(self) -> Any:
+        from skillrise.models.flex import FlexMask
+
+        return FlexMask(self.branches, self.device)
+
 
 def split_branch(branch: Branch, size: int) -> list[Branch]:
     """The same tokens, as branches of at most `size`."""
@@ -102,14 +173,14 @@ def split_branch(branch: Branch, size: int) -> list[Branch]:
     ]
 
 
-def _into_blocks(branches: Sequence[Branch]) -> list[list[Branch]]:
+def _into_blocks(branches: Sequence[Branch], most: int) -> list[list[Branch]]:
     blocks: list[list[Branch]] = []
     rows = keys = pairs = 0
-    for branch in (piece for whole in branches for piece in split_branch(whole, _BLOCK_ROWS)):
+    for branch in (piece for whole in branches for piece in split_branch(whole, most)):
         new_rows, depth = len(branch.tokens), len(branch.path)
         shared = shared_length(blocks[-1][-1].path, branch.path) if blocks else 0
         rows, keys, pairs = rows + new_rows, keys + depth - shared, pairs + new_rows * depth
-        if blocks and rows <= _BLOCK_ROWS and rows * keys <= 2 * pairs + _FREE_PAIRS:
+        if blocks and rows <= most and rows * keys <= 2 * pairs + _FREE_PAIRS:
             blocks[-1].append(branch)
         else:
             blocks.append([branch])
@@ -133,23 +204,9 @@ def _tree_attention(
         raise NotImplementedError(f"its attention uses {used[0]}")
     token_tree.windows_seen.append(sliding_window)
     # Under autocast the values are in the compute dtype, while rotation widens the others.
-    query, key = query.to(value.dtype), key.to(value.dtype)
-    if token_tree.memory:
-        key, value = token_tree.memory(module, key, value)
-    heads, key_heads = query.shape[1], key.shape[1]
-    outputs = []
-    queries = torch.split(query, [block.rows for block in token_tree.blocks], dim=2)
-    for block, rows in zip(token_tree.blocks, queries, strict=True):
-        # Heads that share keys are stacked as extra rows, so the keys need no copy for each.
-        output = torch.nn.functional.scaled_dot_product_attention(
-            rows.reshape(1, key_heads, -1, query.shape[-1]),
-            key.index_select(2, block.slots),
-            value.index_select(2, block.slots),
-            attn_mask=block.mask(heads // key_heads, sliding_window, value.dtype),
-            scale=scaling,
-        )
-        outputs.append(output.reshape(1, heads, block.rows, -1).transpose(1, 2))
-    return torch.cat(outputs, dim=1), None
+    query, key, value = (each[0].transpose(0, 1).to(value.dtype) for each in (query, key, value))
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    return token_tree.attend(module, query, key, value, scale, sliding_window)[None], None
 
 
 AttentionInterface.register(TREE_ATTENTION, _tree_attention)

@@ -12,6 +12,7 @@ from skillrise.types import Call, Prompt, Request
 class SamplerConfig(Section):
     max_batch: Count = 128
     cache_tokens: Count = 32768
+    merge_weights: bool = True
 
 
 class ServerConfig(Section):

@@ -2,65 +2,88 @@
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import torch
 
+from skillrise.models.merged import MergedModel, can_merge
 from skillrise.models.policy import Policy
 from skillrise.models.tree import Branch, Tree, shared_length, split_branch
+from skillrise.samplers.base import SamplerConfig
+from skillrise.samplers.cache import Cache, Lanes, Stream, lane_width
 
 _ROOT = -1
-
-
-@dataclass(eq=False)
-class Stream:
-    """A sequence being sampled, and what an engine has already computed of it."""
-
-    tokens: list[int]
-    slots: list[int] = field(default_factory=list)
-    cache: Any = None
-    cached: int = 0
+_LANE_CELLS = 4  # attending to this many tokens in lanes costs as much as to one in the tree
 
 
 class TreeEngine:
     """A prefix cache: every distinct (prefix, token) is computed once and kept in one slot."""
 
-    def __init__(self, policy: Policy, cache_tokens: int) -> None:
-        self._policy, self._limit = policy, cache_tokens
+    def __init__(self, policy: Policy, config: SamplerConfig) -> None:
+        self._policy, self._limit = policy, config.cache_tokens
+        self._merges = config.merge_weights and can_merge(policy.model)
         self.tokens_computed = 0
         self.clear()
 
     def clear(self) -> None:
         self._slot_of: dict[tuple[int, int], int] = {}
         self._free: list[int] = []
-        self._size, self._evict_at = 0, self._limit
-        self._layers: dict[Any, list[torch.Tensor]] = {}
+        self._evict_at = self._limit
+        self._cache = Cache(self._limit, self._policy.products)
+        self._merged: MergedModel | None = None
 
     def next_logits(self, streams: Sequence[Stream]) -> torch.Tensor:
         coming = sum(len(stream.tokens) - len(stream.slots) for stream in streams)
         if len(self._slot_of) + coming > self._evict_at:
             self._evict(streams)
-        branches, scheduled = [], set[int]()
+        branches: dict[Stream, Branch] = {}
+        decoding, scheduled = [], set[int]()
         for stream in sorted(streams, key=lambda stream: stream.tokens):
+            one_more = len(stream.slots) == len(stream.tokens) - 1
             new = self._place(stream)
             if stream.slots[-1] not in scheduled:
                 # Logits are not cached, so a sequence that is known whole redoes its last token.
                 new = max(new, 1)
-                branches.append(Branch(np.array(stream.slots), stream.tokens[-new:]))
+                branches[stream] = Branch(np.array(stream.slots), stream.tokens[-new:])
                 scheduled.update(stream.slots[-new:])
+                decoding += [stream] * one_more
+        in_lanes = self._seat(decoding, [branches[stream] for stream in decoding])
+        ordered = [branches.pop(stream) for stream in in_lanes] + list(branches.values())
         tips = {stream.slots[-1] for stream in streams}
         logits: dict[int, torch.Tensor] = {}
-        for batch in _within_budget(branches, self._policy.token_budget):
+        for number, batch in enumerate(_within_budget(ordered, self._policy.token_budget)):
             slots = np.concatenate([branch.path[branch.start :] for branch in batch])
             rows = [row for row, slot in enumerate(slots.tolist()) if slot in tips]
-            memory = partial(self._remember, torch.from_numpy(slots).to(self._policy.device))
-            found = self._policy.tree_logits(Tree(batch, self._policy.device, memory), rows)
+            self._cache.new_slots = torch.from_numpy(slots).to(self._policy.device)
+            self._cache.lane_rows = 0 if number else len(in_lanes)
+            found = self._logits(self._policy.tree(batch, self._cache), rows)
             logits.update(zip(slots[rows].tolist(), found, strict=True))
             self.tokens_computed += len(slots)
         return torch.stack([logits[stream.slots[-1]] for stream in streams])
+
+    def _logits(self, tree: Tree, rows: Sequence[int]) -> torch.Tensor:
+        policy = self._policy
+        if not self._merges:
+            return policy.tree_logits(tree, rows)
+        self._merged = self._merged or MergedModel(policy.model, policy.dtype, policy.windows)
+        return self._merged.logits(tree, rows)
+
+    def _seat(self, streams: list[Stream], branches: Sequence[Branch]) -> list[Stream]:
+        """Give these streams lanes, unless they share so much that the tree is cheaper."""
+        if not streams:
+            return []
+        paths = [branch.path for branch in branches]
+        tree = sum(map(len, paths)) - sum(shared_length(*pair) for pair in pairwise(paths))
+        cells, cache = len(streams) * lane_width(streams), self._cache
+        most = min(_LANE_CELLS * tree, 2 * self._limit)
+        if cells > most or len(streams) > self._policy.token_budget:
+            cache.lanes = None
+            return []
+        if not (cache.lanes and cache.lanes.suit(streams)):
+            cache.lanes = Lanes(streams, self._policy.device)
+        cache.lanes.seat(streams)
+        return streams
 
     def _place(self, stream: Stream) -> int:
         """Give each of the stream's tokens a slot, and count those that are new."""
@@ -68,8 +91,8 @@ class TreeEngine:
         for token in stream.tokens[len(stream.slots) :]:
             edge = (stream.slots[-1] if stream.slots else _ROOT, token)
             if edge not in self._slot_of:
-                self._slot_of[edge] = self._free.pop() if self._free else self._size
-                self._size = max(self._size, self._slot_of[edge] + 1)
+                self._slot_of[edge] = self._free.pop() if self._free else self._cache.size
+                self._cache.size = max(self._cache.size, self._slot_of[edge] + 1)
                 new += 1
             stream.slots.append(self._slot_of[edge])
         return new
@@ -88,17 +111,6 @@ class TreeEngine:
         self._slot_of = live
         # Responses can grow past the limit. Looking again at every token would free nothing.
         self._evict_at = max(self._limit, len(live) + len(live) // 8)
-
-    def _remember(
-        self, slots: torch.Tensor, layer: Any, key: torch.Tensor, value: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        held = self._layers.setdefault(layer, [key[:, :, :0], value[:, :, :0]])
-        for index, new in enumerate((key, value)):
-            if (room := held[index].shape[2]) < self._size:
-                wanted = max(min(2 * self._size, self._limit), self._size + self._size // 8)
-                held[index] = torch.nn.functional.pad(held[index], (0, 0, 0, wanted - room))
-            held[index][:, :, slots] = new
-        return held[0], held[1]
 
 
 def admissible(active: Sequence[Stream], waiting: Sequence[Stream], limit: int) -> int:

@@ -15,9 +15,7 @@ from skillrise.types import Call, Prompt, Request
 class LocalSampler:
     def __init__(self, policy: Policy, config: SamplerConfig, pacer: Pacer) -> None:
         self._policy, self._config, self._pacer = policy, config, pacer
-        self.engine = (
-            TreeEngine(policy, config.cache_tokens) if policy.uses_tree else RowEngine(policy)
-        )
+        self.engine = TreeEngine(policy, config) if policy.uses_tree else RowEngine(policy)
         self._cached_version = policy.version
         self._waiting: list[Response] = []
         self._active: list[Response] = []

@@ -1,0 +1,117 @@
+"""Attention for blocks of queries, each over just the keys that it gathers.
+
+Queries are [key heads, rows, dim]: heads that share keys are stacked as extra rows, so the keys
+need no copy for each. Keys and values are [key heads, slots, dim].
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+
+@dataclass(frozen=True)
+class View:
+    """What one block of queries sees."""
+
+    rows: slice
+    slots: torch.Tensor
+    mask: torch.Tensor
+    """Additive, for the last of the slots. Every row sees those before them."""
+
+
+def fused(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, scale: float
+) -> torch.Tensor:
+    """PyTorch's own kernel, which keeps scores in fp32."""
+    mask = torch.nn.functional.pad(mask, (key.shape[1] - mask.shape[-1], 0))
+    mask = mask[None] if mask.dim() == 3 else mask
+    return scaled_dot_product_attention(query[None], key[None], value[None], mask, scale=scale)[0]
+
+
+def products(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, scale: float
+) -> torch.Tensor:
+    """The same as plain matrix products. Only these use a CPU's bf16 instructions well."""
+    return _weights(query, key, mask, scale) @ value
+
+
+def by_blocks(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    views: Sequence[View],
+    scale: float,
+    as_products: bool,
+) -> torch.Tensor:
+    if as_products:
+        output: torch.Tensor = _Products.apply(query, key, value, views, scale)  # type: ignore[no-untyped-call]
+        return output
+    queries = query.split([view.rows.stop - view.rows.start for view in views], dim=1)
+    outputs = [
+        fused(rows, *_gathered(key, value, view), view.mask, scale)
+        for rows, view in zip(queries, views, strict=True)
+    ]
+    return torch.cat(outputs, dim=1)
+
+
+def _gathered(
+    key: torch.Tensor, value: torch.Tensor, view: View
+) -> tuple[torch.Tensor, torch.Tensor]:
+    return key.index_select(1, view.slots), value.index_select(1, view.slots)
+
+
+def _weights(
+    query: torch.Tensor, key: torch.Tensor, mask: torch.Tensor, scale: float
+) -> torch.Tensor:
+    scores = (query * scale) @ key.mT
+    scores[..., scores.shape[-1] - mask.shape[-1] :] += mask
+    return torch.softmax(scores, -1, out=scores)
+
+
+class _Products(torch.autograd.Function):
+    """Keeps neither gathered keys nor weights: they outweigh all other activations."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        views: Sequence[View],
+        scale: float,
+    ) -> torch.Tensor:
+        context.save_for_backward(query, key, value)
+        context.views, context.scale = views, scale
+        outputs = [
+            products(query[:, view.rows], *_gathered(key, value, view), view.mask, scale)
+            for view in views
+        ]
+        return torch.cat(outputs, dim=1)
+
+    @staticmethod
+    def backward(context: Any, *of_outputs: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (query, key, value), scale = context.saved_tensors, context.scale
+        of_query = torch.empty_like(query)
+        # Summed in fp32, as a trunk collects from many blocks; and by slot, which is faster.
+        of_key, of_value = (
+            torch.zeros(each.transpose(0, 1).shape, device=each.device) for each in (key, value)
+        )
+        for view in context.views:
+            rows, of_rows = (
+                query[:, view.rows].contiguous(),
+                of_outputs[0][:, view.rows].contiguous(),
+            )
+            keys, values = _gathered(key, value, view)
+            weights = _weights(rows, keys, view.mask, scale)
+            of_scores = torch.ops.aten._softmax_backward_data(
+                of_rows @ values.mT, weights, -1, weights.dtype
+            )
+            of_query[:, view.rows] = of_scores @ keys
+            for total, part in ((of_key, of_scores.mT @ rows), (of_value, weights.mT @ of_rows)):
+                part = part.transpose(0, 1).to(total.dtype, memory_format=torch.contiguous_format)
+                total.index_add_(0, view.slots, part)
+        of_key, of_value = (of_key * scale).to(key.dtype), of_value.to(value.dtype)
+        return of_query * scale, of_key.transpose(0, 1), of_value.transpose(0, 1), None, None
