@@ -100,7 +100,7 @@ class FakeEngine(ThreadingHTTPServer):
         generator, cache, ids = torch.Generator().manual_seed(seed), None, []
         while len(ids) < limit:
             output = model(torch.tensor([ids[-1:] or prompt]), cache=cache)
-            logits, cache = output.logits[0, -1], output.past_key_values
+            logits, cache = output.logits[0, -1], output.cache
             logprobs = ((logits + bias) / asked["temperature"]).log_softmax(0)
             ids.append(token := int(torch.multinomial(logprobs.exp(), 1, generator=generator)))
             yield token, float((logits.log_softmax(0) if self.raw_logprobs else logprobs)[token])

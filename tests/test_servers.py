@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 import threading
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from itertools import groupby
 
 import pytest
 from fake_engine import FakeEngine
-from helpers import ROOT, SMOKE, Notes, metrics
+from helpers import ROOT, SMOKE, Notes, metrics, wait_until
 from served import (
     assert_sampled_by,
     calls_of,
@@ -33,6 +34,7 @@ from skillrise.scale import ScaleConfig
 from skillrise.types import Choices, Conversation, Message, Request, Stop
 
 DRAWS = ("/v1/completions", "/generate")
+NO_DEFAULTS = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +72,7 @@ def test_each_step_is_sampled_by_the_weights_before_it(model, tmp_path, engine, 
         theirs = calls[: len(calls) // 2] if group == 0 else calls[len(calls) // 2 :]
         assert {call.prompt_ids for call in theirs if call.role == "curate"} <= sent
         assert len({body["cache_salt"] for body in bodies}) == 2  # one for each step's weights
+        assert all(NO_DEFAULTS.items() <= b.get("sampling_params", b).items() for b in bodies)
 
 
 def test_the_gap_shows_a_server_that_ignores_new_weights(model, server, tmp_path):
@@ -79,9 +82,12 @@ def test_the_gap_shows_a_server_that_ignores_new_weights(model, server, tmp_path
     assert "far from the learner's" in notes
 
 
-def test_a_server_that_lost_its_whole_weights_stops_the_run(model, server, tmp_path, monkeypatch):
-    monkeypatch.setattr(Connection, "check_logprobs", lambda *_: asyncio.sleep(0))
-    monkeypatch.setattr(FakeEngine, "label", property(lambda _: "default", print), raising=False)
+def test_a_server_that_lost_its_whole_weights_stops_the_run(model, server, tmp_path):
+    def restarted(body):
+        server.label = "default"
+        return FakeEngine.vllm(server, body)
+
+    server.vllm = restarted
     with pytest.raises(SkillriseError, match="does not sample with the weights that it was sent"):
         train(model, tmp_path, "vllm", [server.url], {"model.tuning": "full"})
 
@@ -160,6 +166,14 @@ def test_adapters_go_on_top_of_the_model_that_the_run_starts_from(model, server,
     assert_sampled_by(start, train(model, tmp_path / "run", "vllm", [server.url], settings), 1, 0)
 
 
+def is_alive(process):
+    try:
+        os.kill(int(process), 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 def test_train_starts_vllm_takes_turns_with_it_and_ends_it(model, tmp_path, monkeypatch):
     monkeypatch.setattr("skillrise.serving._shares_card", lambda *_: True)
     command = [sys.executable, str(ROOT / "tests" / "fake_engine.py")]
@@ -175,11 +189,10 @@ def test_train_starts_vllm_takes_turns_with_it_and_ends_it(model, tmp_path, monk
     order = [(kinds | {"/sleep?level=1": "sleep"}).get(route) for route in routes]
     order = [kind for kind, _ in groupby(filter(None, order))]
     assert order == ["load", "draw", "sleep", "wake", "load", "draw", "sleep"]
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(process), 0)
+    assert not is_alive(process)
 
-    found = skillrise.evaluate(run, {"eval.sequences": 2}, baselines=False, controls=False)
-    assert found is not None and (run / "vllm.log").read_text().splitlines()[1:] == routes
+    skillrise.evaluate(run, {"eval.sequences": 2}, baselines=False, controls=False)
+    assert (run / "vllm.log").read_text().splitlines()[1:] == routes  # no server was started
 
 
 DIES_WHEN_ASKED = """
@@ -207,6 +220,23 @@ def test_the_end_of_its_own_vllm_is_explained(model, tmp_path, script, timeout, 
     settings = {"scale.server_command": [sys.executable, "-c", script], "scale.timeout": timeout}
     with pytest.raises(SkillriseError, match=message):
         train(model, tmp_path, "vllm", [], settings | {"warm_start.steps": 0})
+
+
+KILLED_WHILE_SERVING = """
+import os, pathlib, sys
+from skillrise.samplers.remote.own_vllm import own_vllm
+from skillrise.scale import ScaleConfig
+scale = ScaleConfig(server_command=[sys.executable, "-c", sys.argv[1]])
+with own_vllm(scale, [], pathlib.Path(sys.argv[2])):
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_its_own_vllm_does_not_outlive_a_killed_run(tmp_path):
+    script, log = f"import os; print(os.getpid(), flush=True){DIES_WHEN_ASKED}", tmp_path / "log"
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SERVING, script, log], timeout=200)
+    assert killed.returncode == -9
+    wait_until(lambda: not is_alive(log.read_text().split()[0]))
 
 
 def sampled(server, chat, requests, folder):

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from skillrise.config import RunConfig
 from skillrise.learner.base import Trainable
 from skillrise.models.policy import Policy
@@ -34,6 +36,7 @@ def serve(config: RunConfig, run: RunFolder, policy: Policy, learner: Trainable)
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         urls, shares_card = scale.servers, _shares_card(config, policy)
         if not urls:
+            torch.cuda.empty_cache()  # vLLM wants its share of the card free
             arguments = [base, *_vllm_options(config, policy, adapter, context)]
             urls = [stack.enter_context(own_vllm(scale, arguments, run.path / _LOG))]
         concurrency = min(2 * config.env.workers, 4096)  # curating needs no environment

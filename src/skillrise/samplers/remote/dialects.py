@@ -107,8 +107,8 @@ class Vllm:
 
 class Sglang:
     adapter_routes = "/"
-    to_load_adapters = "--enable-lora, --max-lora-rank and --lora-target-modules"
-    to_load_whole = "the run's model"
+    to_load_whole = "an admin key, which scale.key_variable names"
+    to_load_adapters = f"--enable-lora, --max-lora-rank, --lora-target-modules and {to_load_whole}"
     to_apply_temperature = "without SGLANG_RETURN_ORIGINAL_LOGPROB"
 
     def generate(self, draw: Draw, base: str, weights: Weights) -> Post:

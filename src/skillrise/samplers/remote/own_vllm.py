@@ -42,13 +42,15 @@ def own_vllm(scale: ScaleConfig, arguments: Sequence[str], log: Path) -> Iterato
     with socket.create_server((_HOST, 0)) as free:
         port = free.getsockname()[1]
     argv = [*command(scale), *arguments, "--host", _HOST, "--port", str(port)]
+    # It compiles kernels with tools from its own environment, which nobody has activated.
+    path = os.pathsep.join([os.path.dirname(argv[0]), *os.get_exec_path()])
     with log.open("wb") as output:
         process = subprocess.Popen(
             [sys.executable, "-IS", keeper.__file__, str(os.getpid()), "", *argv],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
-            env=os.environ | _ENVIRONMENT,
+            env=os.environ | _ENVIRONMENT | {"PATH": path},
             start_new_session=True,
         )
     try:
