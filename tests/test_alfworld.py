@@ -11,7 +11,7 @@ from helpers import ROOT, SMOKE, Notes, metrics
 import skillrise
 from skillrise.config_reader import ConfigReader
 from skillrise.curriculum import check_splits
-from skillrise.envs.builtin.alfworld import AlfWorld, AlfWorldConfig
+from skillrise.envs.builtin.alfworld import AlfWorld, AlfWorldConfig, _new_engine, _translated
 from skillrise.fetching import fetch_data
 from skillrise.types import SPLITS, Observation
 
@@ -46,6 +46,23 @@ def test_the_expert_wins_each_type_of_task_and_doing_nothing_wins_none(alfworld_
     assert [(each.ending, each.score, len(each.actions)) for each in idle] == [
         ("out of turns", 0, 10)
     ]
+
+
+def test_a_game_is_translated_once_and_plays_as_on_the_stock_engine(alfworld_data):
+    env, stock = AlfWorld(AlfWorldConfig(data=str(alfworld_data))), _new_engine()
+    task = env.tasks("test")[0]
+    actions = ["look", *task.data["walkthrough"]]
+    stock.load(task.data["game"])
+    stock.reset()
+    states = [stock.step(action)[0] for action in actions]
+    expected = [
+        (s.feedback.strip(), {*s["admissible_commands"]} - {"help"}, s["won"]) for s in states
+    ]
+    _translated.cache_clear()
+    for _ in range(2):
+        env.reset(task)
+        assert [(o.text, {*o.actions}, o.won) for o in map(env.step, actions)] == expected
+    assert _translated.cache_info().misses == 1
 
 
 def test_games_in_the_older_grammar_play_too(alfworld_data):

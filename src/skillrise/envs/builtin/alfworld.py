@@ -4,8 +4,11 @@ import json
 import os
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from pydantic import Field
 
@@ -17,6 +20,7 @@ from skillrise.section import Count, PathSetting
 from skillrise.types import SPLITS, Download, Observation, Outcome, Split, Task
 
 _GAME = "game.tw-pddl"
+_GAMES_KEPT = 4
 _GOAL_MARK = "Your task is to: "
 _UNPLAYABLE = {"movable": "with a movable receptacle", "Sliced": "with a sliced object"}
 _ROOTS = ("json_2.1.1", "alfworld/json_2.1.1", "*/json_2.1.1")
@@ -74,10 +78,11 @@ class AlfWorld(Environment):
 
     def reset(self, task: Task) -> Observation:
         self._engine = self._engine or _new_engine()  # each new one leaks a 32 MiB library
-        if self._loaded != task.data["game"]:
-            self._engine.load(task.data["game"])
-            self._loaded = task.data["game"]
-        state = self._engine.reset()
+        with _translating_once():
+            if self._loaded != task.data["game"]:
+                self._engine.load(task.data["game"])
+                self._loaded = task.data["game"]
+            state = self._engine.reset()
         self._plan, self._moves = list(task.data["walkthrough"]), 0
         scene, _, goal = state.feedback.partition(_GOAL_MARK)
         room = scene.rpartition("=-")[2]  # what follows the welcome banner
@@ -116,6 +121,23 @@ def _new_engine() -> Any:
     from textworld.envs import PddlEnv
 
     return AlfredDemangler(PddlEnv(EnvInfos(won=True, admissible_commands=True)))
+
+
+def _translating_once() -> AbstractContextManager[object]:
+    """Translating a game is nearly all of a reset, and the engine would do it four times.
+
+    It does so on loading and on resetting, each time also in a form that only its planner reads.
+    """
+    return patch(
+        "fast_downward.pddl2sas", lambda domain, problem, **_: _translated(domain, problem)
+    )
+
+
+@lru_cache(maxsize=_GAMES_KEPT)
+def _translated(domain: str, problem: str) -> Any:
+    from fast_downward.interface import pddl2sas
+
+    return pddl2sas(domain, problem)
 
 
 def _commands(state: Any) -> list[str]:
