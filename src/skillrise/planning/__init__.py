@@ -34,14 +34,13 @@ def forecast_training(
     from skillrise.planning.rehearsal import rehearse
     from skillrise.planning.text import episode_lines, memory_lines, token_lines
 
-    with reader.blame("model.name"):
-        try:
-            policy = hollow_policy(wanted.model, compute_dtype(wanted), start)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"cannot read the shape and tokeniser of {wanted.model.origin} "
-                f"({describe(error)}). Check the [model] section and those files."
-            ) from error
+    try:
+        policy = hollow_policy(wanted.model, compute_dtype(wanted), start)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"cannot read the shape and tokeniser of {wanted.model.origin} ({describe(error)}). "
+            "Check the [model] section and those files."
+        ) from error
     plan = step = absent = None
     try:
         with preflight.open_plan(reader) as opened:

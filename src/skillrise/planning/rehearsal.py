@@ -16,6 +16,7 @@ from skillrise.rollouts import Rollouts
 from skillrise.types import Call, Key, Request, Sample
 
 _TRIALS_PLAYED = 8
+_MEAN_EXPERT_TURNS = 8
 _REASONING_TOKENS = 64
 _DOCUMENT_TOKENS = 512
 _FILLER = "look open take go use check find try note first then next"
@@ -52,7 +53,10 @@ class _StandIn(Demonstrator):
 
     async def act(self, request: Request, env: Worker, document: str) -> Call:
         rng, choices = rng_for(*request.key), request.choices
-        if not choices and self.script.offers("expert") and rng.random() < 0.5:
+        *episode, turn = request.key
+        # An expert may know only its own path, so an episode that has left it stays off it.
+        on_path = int(turn) < rng_for(*episode).expovariate(1 / _MEAN_EXPERT_TURNS)
+        if not choices and on_path and self.script.offers("expert"):
             call = await super().act(request, env, document)
         else:
             action = rng.choice(choices.options) if choices else IDLE_ACTION
