@@ -409,6 +409,15 @@ def test_a_proxy_is_shown_no_key_and_its_password_is_not_repeated(monkeypatch):
             assert ask(end).content == "Direct"
 
 
+@pytest.mark.parametrize("proxy", ["socks5://me:hunter2@127.0.0.1:1", "me:hunter2@127.0.0.1:port"])
+def test_a_proxy_that_cannot_be_used_is_refused_and_not_repeated(proxy, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", proxy)
+    with pytest.raises(InputError, match="proxy's URL") as raised, served([], use_proxy=True):
+        pass
+    assert "hunter2" not in str(raised.value)
+
+
 def garbled(handler):
     handler.wfile.write(f"Bearer {KEY}\r\n\r\n".encode())
     handler.close_connection = True

@@ -19,7 +19,7 @@ from skillrise.endpoint.faults import EndpointError, wait_seconds
 from skillrise.endpoint.keys import ApiKey
 from skillrise.endpoint.loop import background_loop
 from skillrise.endpoint.metering import METER, Meter, Settle, most_usage
-from skillrise.endpoint.wire import Exchange, Failure, Wire
+from skillrise.endpoint.wire import Exchange, Failure, Wire, proxy_for
 from skillrise.errors import InputError, counted
 
 T = TypeVar("T")
@@ -41,6 +41,7 @@ class Endpoint:
         self.refused: frozenset[str] = frozenset()
         """The fields that this server turned out not to take."""
         self._key, self._url = ApiKey(config.key_variable), _route(config.url)
+        self._proxy = proxy_for(config.url) if config.use_proxy else None
         self._slots = asyncio.Semaphore(config.concurrency)
         self._wire: Wire | None = None
         self._requests: set[asyncio.Task[Any]] = set()
@@ -146,7 +147,7 @@ class Endpoint:
             await self._wait_or_give_up(url, result, failures)
 
     async def _send(self, exchange: Exchange) -> bytes | Failure:
-        self._wire = self._wire or Wire(self.config, self._key.headers())
+        self._wire = self._wire or Wire(self.config, self._key.headers(), self._proxy)
         return await self._wire.send(exchange)
 
     async def _wait_or_give_up(self, url: str, failure: Failure, failures: int) -> None:

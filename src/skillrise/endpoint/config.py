@@ -12,17 +12,21 @@ from skillrise.section import NonNegative, Section
 _SECRET_PARAMETER = re.compile(r"key|token|secret|pass|pwd|auth|^sig|^code$", re.IGNORECASE)
 
 
-# These raise InputError, which passes through pydantic: a ValidationError would quote the value.
-def _checked_url(url: str) -> str:
-    url = url.strip()
+def is_http(url: str) -> bool:
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        is_valid = False
-    if not is_valid or not url.isprintable() or " " in url:
+        return False
+    return is_valid and url.isprintable() and " " not in url
+
+
+# These raise InputError, which passes through pydantic: a ValidationError would quote the value.
+def _checked_url(url: str) -> str:
+    url = url.strip()
+    if not is_http(url):
         raise InputError("the endpoint's URL is not valid. Write it as http://HOST:PORT/v1.")
-    if "@" in url or any(_SECRET_PARAMETER.search(n) for n, _ in parse_qsl(parts.query)):
+    if "@" in url or any(_SECRET_PARAMETER.search(n) for n, _ in parse_qsl(urlsplit(url).query)):
         raise InputError(
             "the endpoint's URL holds a password or a key, which would be stored with the run. "
             "Put it in an environment variable, and give that variable's name as the key variable."

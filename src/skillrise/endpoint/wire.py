@@ -8,8 +8,9 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from skillrise.endpoint.config import EndpointConfig
+from skillrise.endpoint.config import EndpointConfig, is_http
 from skillrise.endpoint.faults import EndpointError, lasting_fault
+from skillrise.errors import InputError
 
 _BODY_LIMIT_MIB = 16
 _HEADER_LIMIT = 2**16
@@ -46,11 +47,12 @@ class Exchange:
 class Wire:
     """Build it on the event loop that will use it."""
 
-    def __init__(self, config: EndpointConfig, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, config: EndpointConfig, headers: Mapping[str, str], proxy: str | None
+    ) -> None:
         import aiohttp
 
-        self._timeout = config.timeout
-        self._proxy = _proxy_for(config.url) if config.use_proxy else None
+        self._timeout, self._proxy = config.timeout, proxy
         # Not the session's headers: aiohttp would show those to a proxy.
         self._headers = {"Content-Type": "application/json", **headers}
         is_plain = urlsplit(config.url).scheme == "http" and not self._proxy
@@ -103,10 +105,13 @@ class Wire:
         await self._session.close()
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """aiohttp's own look-up costs a thread for each request, and sends passwords from .netrc."""
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if not is_http(proxy):
+        raise InputError("the proxy's URL is not valid. Write it as http://HOST:PORT.")
+    return proxy
