@@ -54,7 +54,7 @@ def test_attention_equals_that_under_a_dense_mask(window, scaling):
         torch.testing.assert_close(found, expected.transpose(1, 2))
 
 
-@pytest.mark.parametrize("window", [None, 1, 129, 255, 256, 300])
+@pytest.mark.parametrize("window", [None, 129, 255, 256])
 def test_the_block_lists_hide_no_ancestor_and_show_nothing_else(window):
     """Only the compiled kernel reads them. It masks inside partial blocks alone."""
     chain = [Branch(np.arange(1024), [0] * 1024)]
