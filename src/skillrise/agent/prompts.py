@@ -102,8 +102,8 @@ _FULL_REVISE = """
 # Result
 The attempt was a {result}.
 
-The task is over, so give no action. The skill document is all that you will remember when you face \
-the next task of this kind. Revise it in the light of this attempt.
+The task is over, so give no action. The skill document is all that you will remember when you \
+face the next task of this kind. Revise it in the light of this attempt.
 
 - Build on the current document. Do not start over.
 - Write steps that will hold for other tasks, not the particulars of this one.

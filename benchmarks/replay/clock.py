@@ -1,0 +1,44 @@
+"""Adds up the time spent in the model and in environments. The rest of a step is overhead."""
+
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import torch
+
+from skillrise.envs.instance import Instance
+from skillrise.models.merged import MergedModel
+from skillrise.models.policy import Policy
+
+_MODEL = (
+    (Policy, "forward"),
+    (MergedModel, "__init__"),
+    (MergedModel, "logits"),
+    (torch.Tensor, "backward"),
+    (torch.optim.AdamW, "step"),
+)
+
+
+@contextmanager
+def clock():
+    """Environments run side by side in threads, so each counts its own processor time."""
+    seconds = Counter()
+
+    def timed(owner, name, label, now):
+        method = getattr(owner, name)
+
+        def run(*args, **kwargs):
+            started = now()
+            try:
+                return method(*args, **kwargs)
+            finally:
+                seconds[label] += now() - started
+
+        return patch.object(owner, name, run)
+
+    with ExitStack() as stack:
+        stack.enter_context(timed(Instance, "call", "environment", time.thread_time))
+        for owner, name in _MODEL:
+            stack.enter_context(timed(owner, name, "model", time.perf_counter))
+        yield seconds
