@@ -50,9 +50,13 @@ class Host:
 
     def fit(self, setup: RankSetup, storage: str) -> str:
         """Returns why the workers ended."""
-        os.environ["RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"] = str(setup.scale.timeout)
-        os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
-        os.environ["RAY_TRAIN_METRICS_ENABLED"] = os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
+        os.environ.update(
+            RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S=str(setup.scale.timeout),
+            RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.5",
+            RAY_TRAIN_ENABLE_PREEMPTION_WATCHER="0",
+            RAY_TRAIN_METRICS_ENABLED="0",
+            RAY_CHDIR_TO_TRIAL_DIR="0",
+        )
         from ray.train import FailureConfig, RunConfig, ScalingConfig
         from ray.train.torch import TorchConfig, TorchTrainer
 
