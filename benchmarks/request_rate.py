@@ -1,11 +1,12 @@
 """How busy 256 episodes keep a server that takes 200 ms over each request.
 
-python benchmarks/request_rate.py [--routes chat vllm] [--repeats 5]
+python benchmarks/request_rate.py [--routes chat vllm] [--repeats 3]
 
 The rate is all the requests of a step, divided by the time from before its first reset to after its
 last reply, so the start and the end of the step count against it. The ideal is 256 / 0.2 s. The
 work has ALFWorld's shape: three tasks of ten turns, about thirty listed actions that are new at
-each turn, and a document of about 600 tokens that is new for each task. No text is used twice.
+each turn, and a document of about 600 tokens that is new for each task. Documents and
+observations are random words of the licence, so lines do not repeat, but words do.
 """
 
 import argparse
@@ -147,7 +148,7 @@ def planned(settings):
 
 @contextmanager
 def chat_route(steps):
-    """A frozen model in both roles, behind /v1/chat/completions."""
+    """A frozen model in both roles, behind /v1/chat/completions. No journal or budget is kept."""
     from skillrise.agent.roles import Agent
     from skillrise.envs.pool import EnvPool
     from skillrise.methods import find_method
@@ -229,7 +230,7 @@ def main():
     routes = {"chat": chat_route, "vllm": vllm_route}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--routes", nargs="+", choices=routes, default=list(routes))
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     results = {name: measure(routes[name], options.repeats) for name in options.routes}
     print(json.dumps({"ideal_requests_per_second": EPISODES / LATENCY, **results}))
