@@ -60,7 +60,8 @@ def train(
                     writer.withdraw()
                 if isinstance(error, InputError):
                     raise
-                raise SkillriseError(f"training stopped: {error}. {_way_on(run, error)}") from error
+                cause = str(error).rstrip(".")
+                raise SkillriseError(f"training stopped: {cause}. {_way_on(run, error)}") from error
     return run.path
 
 

@@ -12,8 +12,9 @@ from torch.utils.checkpoint import checkpoint
 from skillrise.learner.packing import Pack
 from skillrise.models.policy import Policy
 
-CHUNK_LOGITS = {"cpu": 2**22}
+CHUNK_LOGITS = {"cpu": 2**24 - 2**20}  # in bf16, just under what glibc maps anew each time
 CHUNK_LOGITS_ELSEWHERE = 2**27
+_CPU_TILE_ROWS = 8
 _BARRED = -1e9  # finite, so that a barred token's p log p is 0
 
 
@@ -89,20 +90,26 @@ def _with_slopes(
 ) -> torch.Tensor:
     """The same for a frozen head. Its gradient is known at once, so no logit is made twice."""
     with torch.no_grad():
-        logprobs = _logprobs(forward(hidden), draws)
-        probabilities = logprobs.exp()
-        entropy = -(probabilities * logprobs).sum(-1)
-        values = _picked(logprobs, entropy, draws)
+        logits, values = forward(hidden), []
+        spread = torch.empty_like(logits) if train_entropy else None
+        tile = _CPU_TILE_ROWS if hidden.device.type == "cpu" else len(draws)
+        for rows in (slice(start, start + tile) for start in range(0, len(draws), tile)):
+            logprobs = _logprobs(logits[rows], draws[rows])
+            logits[rows] = probabilities = logprobs.softmax(-1)  # which is faster than exp()
+            entropy = -(probabilities * logprobs).sum(-1)
+            values.append(_picked(logprobs, entropy, draws[rows]))
+            if spread is not None:
+                spread[rows] = probabilities * (logprobs + entropy[:, None])
         if not hidden.requires_grad:
-            return values
+            return torch.cat(values)
         numbers, tokens = _indices(draws, hidden.device)
         slopes = hidden.new_zeros(len(tokens), 2, hidden.shape[1], dtype=torch.float32)
-        slopes[:, 0] = weight[tokens].float() - (probabilities @ weight)[numbers]
-        if train_entropy:
-            slopes[:, 1] = -(probabilities.mul_(logprobs.add_(entropy[:, None])) @ weight)[numbers]
+        slopes[:, 0] = weight[tokens].float() - (logits @ weight)[numbers]  # now probabilities
+        if spread is not None:
+            slopes[:, 1] = -(spread @ weight)[numbers]
         slopes /= _temperatures(draws, slopes)[numbers, None]
     line = (hidden.float().index_select(0, numbers)[:, None] * slopes).sum(-1)
-    return values + (line - line.detach())
+    return torch.cat(values) + (line - line.detach())
 
 
 def _logprobs(logits: torch.Tensor, draws: _Draws) -> torch.Tensor:

@@ -110,9 +110,7 @@ class ShardedLearner(Learner):
 
 def _shard(policy: Policy, device: str) -> None:
     """Layer by layer, so that a device never holds more than its shards and one whole layer."""
-    policy.sharded = True
-    if device == "cuda":  # its attention kernels were chosen while it was on the CPU
-        policy.flex, policy.products = policy.uses_tree, False
+    policy.choose_kernels(device)
     model, mesh = policy.model, init_device_mesh(device, (dist.get_world_size(),))
     # Shards and gradients stay in fp32. Only the gathered copy of a layer is in the compute dtype.
     precision = MixedPrecisionPolicy(policy.dtype, torch.float32, cast_forward_inputs=False)

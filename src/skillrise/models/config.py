@@ -20,7 +20,7 @@ class ModelConfig(Section):
     threads: int = Field(default=0, ge=0, le=1024)
     gradient_checkpointing: bool = False
     layout: Literal["tree", "rows"] = "tree"
-    token_budget: Count = 2048
+    token_budget: Count = 4096
 
     @property
     def origin(self) -> str:

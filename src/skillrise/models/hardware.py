@@ -1,5 +1,7 @@
 """Chooses the device, the compute dtype and the number of threads."""
 
+import ctypes
+import platform
 import time
 from dataclasses import dataclass
 
@@ -10,6 +12,7 @@ from skillrise.models.config import ModelConfig
 
 # bf16 rounds more and pays for casts, so it must be clearly faster to be chosen.
 _BF16_MARGIN = 1.5
+_MALLOC_OPTIONS = {-1: 2**31 - 1, -3: 2**25}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD: their maxima
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,13 @@ def choose_hardware(config: ModelConfig, stored_dtype: str | None = None) -> Har
     if dtype == "auto":
         dtype = "bfloat16" if _bf16_pays(device) else "float32"
     return Hardware(device, dtype, torch.get_num_threads())
+
+
+def keep_freed_memory() -> None:
+    """glibc hands big blocks back at once, and every pass would then fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _bf16_pays(device: str) -> bool:

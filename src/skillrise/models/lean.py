@@ -1,6 +1,7 @@
 """Makes a stock model cheaper to train, without changing what it computes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,24 +9,24 @@ import torch
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-# Their decoder layers are one design: RMS norms, rotary attention and a gated MLP.
-LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
+from skillrise.models.llama import Layer, gated, is_llama_like, rotations
+from skillrise.models.policy import Policy
 
 
-def make_lean(model: Any, whole_layers: bool, tuned: bool) -> None:
-    """`whole_layers` is gradient checkpointing. The stock switch would bring dropout back."""
-    for module in model.modules():
-        if whole_layers and isinstance(module, GradientCheckpointingLayer):
-            module.forward = _recomputed(module.forward)
-        if tuned and plain_lora(module):
+def make_lean(policy: Policy, checkpointing: bool) -> None:
+    """The stock switch for gradient checkpointing would bring dropout back."""
+    model = policy.model
+    if policy.uses_tree:
+        for module in filter(plain_lora, model.modules()):
             module.forward = partial(_adapted, module)
-    if tuned and not whole_layers and model.config.model_type in LLAMA_LIKE:
-        # These take little time and, in fp32 copies and by-products, half of a layer's memory.
-        for layer in model.get_decoder().layers:
-            layer.mlp.forward = partial(_gated, layer.mlp)
-            for name, module in layer.named_modules():
-                if name.endswith("norm"):
-                    module.forward = _recomputed(module.forward)
+    if policy.uses_tree and is_llama_like(model):
+        for stock, window in zip(model.get_decoder().layers, policy.windows, strict=True):
+            layer = _layer(stock, window)
+            layer = layer if checkpointing else replace(layer, gated=_recomputed(gated))
+            stock.forward = partial(_advance, layer)
+    for module in model.modules() if checkpointing else ():
+        if isinstance(module, GradientCheckpointingLayer):
+            module.forward = _recomputed(module.forward)
 
 
 def plain_lora(module: Any) -> bool:
@@ -47,9 +48,22 @@ def _adapted(module: Any, inputs: torch.Tensor) -> torch.Tensor:
     return outputs.addmm_(low, up.T).unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return, no-untyped-call]
 
 
-def _gated(mlp: Any, inputs: torch.Tensor) -> Any:
-    gate = _recomputed(lambda gate, up: mlp.act_fn(gate) * up)
-    return mlp.down_proj(gate(mlp.gate_proj(inputs), mlp.up_proj(inputs)))
+def _layer(stock: Any, window: int | None) -> Layer:
+    attention, mlp = stock.self_attn, stock.mlp
+    projections = (attention.q_proj, attention.k_proj, attention.v_proj)
+    return Layer(
+        stock,
+        window,
+        project=lambda inputs: torch.cat([each(inputs) for each in projections], -1),
+        mix=attention.o_proj,
+        widen=lambda inputs: (mlp.gate_proj(inputs), mlp.up_proj(inputs)),
+        narrow=mlp.down_proj,
+    )
+
+
+def _advance(layer: Layer, hidden_states: torch.Tensor, **given: Any) -> torch.Tensor:
+    turns = rotations(*given["position_embeddings"])
+    return layer(hidden_states[0], turns, given["token_tree"])[None]
 
 
 def _recomputed(forward: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 from skillrise.errors import InputError, describe, suggest
 from skillrise.models.chat import Chat
 from skillrise.models.config import TINY_MODELS, ModelConfig
-from skillrise.models.hardware import Hardware
+from skillrise.models.hardware import Hardware, keep_freed_memory
 from skillrise.models.lean import make_lean
 from skillrise.models.policy import Policy
 from skillrise.models.sources import cached_revision, model_and_adapter
@@ -38,6 +38,8 @@ def load_policy(
     if progress and cached_revision(source) and not cached_revision(source, "tokenizer.json"):
         progress.note(f"Fetching {source} from Hugging Face.")
     dtype = getattr(torch, hardware.dtype)
+    if hardware.device == "cpu":
+        keep_freed_memory()
     try:
         with torch.random.fork_rng(devices=[]):
             # Whatever is trained stays in fp32: bf16 would round a small update away.
@@ -53,10 +55,10 @@ def load_policy(
         ) from error
     # Always in eval mode: with dropout, the learner could not reproduce the sampler.
     model.to(hardware.device).eval()
-    make_lean(model, config.gradient_checkpointing, tuned=config.layout == "tree")
     policy = Policy(model, _chat(model, tokenizer), dtype, config.token_budget)
     if config.layout == "tree" and (obstacle := policy.enable_tree()) and progress:
         progress.note(f"This model runs one row per call, which is slower: {obstacle}.")
+    make_lean(policy, config.gradient_checkpointing)
     return policy
 
 

@@ -17,7 +17,7 @@ from skillrise.models.tree import TREE_ATTENTION, Branch, Memory, Tree
 
 _UNLIMITED_CONTEXT = 1_000_000
 _PROBE = "One, two, three: the quick brown fox jumps over the lazy dog, and then it sleeps."
-_PRODUCTS_TOLERANCE = 0.03  # of the logits' spread; bf16's own rounding comes to about half of it
+_TOP_BF16_SCORE = 32  # plain products round attention scores, and big ones too coarsely
 
 
 @dataclass
@@ -29,12 +29,12 @@ class Policy:
     uses_tree: bool = False
     version: int = 0
     """Rises with every change of the weights. Nothing cached may outlive it."""
-    sharded: bool = False
     flex: bool = False
     products: bool = False
     has_plain_head: bool = False
     """The output layer's result is the logits, with no cap or scale after it."""
     windows: Sequence[int | None] = ()
+    top_score: float = 0.0
 
     @property
     def device(self) -> torch.device:
@@ -128,23 +128,23 @@ class Policy:
             self.model.set_attn_implementation(stock)
             return str(error) if isinstance(error, NotImplementedError) else describe(error)
         self.uses_tree = True
-        self._choose_kernels()
+        self._probe()
+        self.choose_kernels(self.device.type)
         return None
 
+    def choose_kernels(self, device: str) -> None:
+        on_cpu, rounds_little = device == "cpu", self.top_score <= _TOP_BF16_SCORE
+        self.products = on_cpu and (self.dtype == torch.float32 or rounds_little)
+        self.flex = self.uses_tree and device == "cuda"
+
     @torch.no_grad()
-    def _choose_kernels(self) -> None:
+    def _probe(self) -> None:
         tokens = self.chat.text_ids(_PROBE)[: self.context_tokens]
-        branches, rows = [Branch(np.arange(len(tokens)), tokens)], range(len(tokens))
-        expected = self.tree_logits(tree := self.tree(branches), rows)
-        self.windows, self.flex = tuple(tree.windows_seen), self.device.type == "cuda"
+        tree = _Probe([Branch(np.arange(len(tokens)), tokens)], self.device)
         marker = torch.tensor([[[-1000.1, 0.5, 1000.1]]], device=self.device)
         with suppress(Exception), self.head_replaced(lambda *_: marker.clone()):
-            self.has_plain_head = torch.equal(self.tree_logits(tree, rows), marker[0])
-        if self.device.type == "cpu":
-            # They round attention scores to the compute dtype, which some models' are too big for.
-            found = self.tree_logits(Tree(branches, self.device, products=True), rows)
-            spread = expected.std(-1).mean()
-            self.products = bool((found - expected).abs().mean() <= _PRODUCTS_TOLERANCE * spread)
+            self.has_plain_head = torch.equal(self.tree_logits(tree, [0]), marker[0])
+        self.windows, self.top_score = tuple(tree.windows_seen), tree.top_score
 
     @torch.no_grad()
     def _compare_tree_with_rows(self, config: Any) -> None:
@@ -169,6 +169,20 @@ class Policy:
         for other in (expected, tip_logits(side[::-1])[1]):
             if found.shape != other.shape or not (found - other).abs().mean() <= tolerance:
                 raise NotImplementedError("a tree gave other logits than a plain sequence")
+
+
+class _Probe(Tree):
+    """One plain sequence, which notes how big the attention scores that matter get."""
+
+    top_score = 0.0
+
+    def attend(self, layer: Any, *arguments: Any) -> torch.Tensor:  # type: ignore[override]
+        query, key, _, scale, _ = arguments
+        key = key.repeat_interleave(query.shape[1] // key.shape[1], 1)
+        scores = torch.einsum("qhd,khd->hqk", query, key) * scale
+        best = scores.cummax(-1).values.diagonal(dim1=1, dim2=2)
+        self.top_score = max(self.top_score, float(best.abs().max()))
+        return super().attend(layer, *arguments)
 
 
 def context_tokens(config: Any) -> int:

@@ -19,7 +19,7 @@ from skillrise.models.attention import View, by_blocks
 
 TREE_ATTENTION = "skillrise_tree"
 
-_BLOCK_ROWS = {"cpu": 128}  # so that a block's scores stay in the cache
+_BLOCK_ROWS = {"cpu": 256}  # beyond this, too much of a block is masked
 _BLOCK_ROWS_ELSEWHERE = 1024
 # A block may hold as many masked pairs as real ones, plus about the cost of starting another.
 _FREE_PAIRS = 8192

@@ -9,7 +9,7 @@ import torch
 from skillrise.models import attention
 
 _LANE_STEP = 64  # lanes grow by this many tokens, so that their shape seldom changes
-_FULL_ENOUGH = 0.7
+_REFILL_PASSES = 6  # filling lanes anew costs about as much as this many passes over them
 
 
 @dataclass(eq=False)
@@ -30,15 +30,19 @@ class Lanes:
     """A row for each stream. Gathering it anew at each token would cost more than attending."""
 
     def __init__(self, streams: Sequence[Stream], device: torch.device) -> None:
-        self._count, self._width, self._device = len(streams), lane_width(streams), device
+        self._count, self._width = len(streams), lane_width(streams) + _LANE_STEP
+        self._device, self._wasted = device, 0
         self._seats: dict[Stream, tuple[int, int]] = {}
         """A stream's lane, and how many of its tokens that holds."""
         self._layers: dict[Any, list[torch.Tensor]] = {}
 
     def suit(self, streams: Sequence[Stream]) -> bool:
+        """They do while they are big enough, until their empty part has cost a refill."""
         count, width = len(streams), lane_width(streams)
+        self._wasted += self._count * self._width - count * (width + _LANE_STEP)
+        self._wasted = max(self._wasted, 0)
         fit = count <= self._count and width <= self._width
-        return fit and count * width >= _FULL_ENOUGH * self._count * self._width
+        return fit and self._wasted <= _REFILL_PASSES * count * width
 
     def seat(self, streams: Sequence[Stream]) -> None:
         """Prepare for a pass that computes the last token of each."""
