@@ -128,9 +128,8 @@ def show(name: str, summary: dict) -> None:
     print(f"{'':10} sampling   update     step     GiB  sampled  trained  of rate")
     for trainer in filter(summary.__contains__, TRAINERS):
         row = summary[trainer]
-        times = "".join(
-            f"{row[f'{part}_seconds']:8.1f}s" for part in ("sampling", "update", "step")
-        )
+        parts = ("sampling", "update", "step")
+        times = "".join(f"{row[f'{part}_seconds']:8.1f}s" for part in parts)
         share = f"{row['share_of_product_rate']:9.0%}" if "share_of_product_rate" in row else ""
         tokens = f"{row['tokens_sampled']:9}{row['tokens_trained']:9}"
         print(f"{trainer:10}{times}{row['peak_gib']:8.2f}{tokens}{share}", flush=True)

@@ -49,7 +49,7 @@ def by_blocks(
     if as_products:
         output: torch.Tensor = _Products.apply(query, key, value, views, scale)  # type: ignore[no-untyped-call]
         return output
-    queries = query.split([view.rows.stop - view.rows.start for view in views], dim=1)
+    queries = torch.split(query, [view.rows.stop - view.rows.start for view in views], dim=1)
     outputs = [
         fused(rows, *_gathered(key, value, view), view.mask, scale)
         for rows, view in zip(queries, views, strict=True)

@@ -176,7 +176,7 @@ class _Probe(Tree):
 
     top_score = 0.0
 
-    def attend(self, layer: Any, *arguments: Any) -> torch.Tensor:  # type: ignore[override]
+    def attend(self, layer: Any, *arguments: Any) -> torch.Tensor:
         query, key, _, scale, _ = arguments
         key = key.repeat_interleave(query.shape[1] // key.shape[1], 1)
         scores = torch.einsum("qhd,khd->hqk", query, key) * scale

@@ -132,7 +132,7 @@ class Tree:
             states = (each.transpose(0, 1)[None] for each in (query, key, value))
             return self._flex_mask.attend(*states, scale, window)[0]  # type: ignore[no-any-return]
         key, value = key.transpose(0, 1), value.transpose(0, 1)
-        query, outputs = query.unflatten(1, (len(key), -1)), []
+        query, outputs = torch.unflatten(query, 1, (len(key), -1)), []
         if self.memory is None:
             key, value = key.contiguous(), value.contiguous()
         else:
@@ -144,7 +144,7 @@ class Tree:
             views = self._seen(query.shape[2], window, value)
             stacked = query.transpose(0, 1).flatten(1, 2)
             output = by_blocks(stacked, key, value, views, scale, self.products)
-            outputs.append(output.unflatten(1, (len(query), -1)).transpose(0, 1))
+            outputs.append(torch.unflatten(output, 1, (len(query), -1)).transpose(0, 1))
         return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).flatten(1, 2)
 
     def _seen(self, repeats: int, window: int | None, like: torch.Tensor) -> list[View]:

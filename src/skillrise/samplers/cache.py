@@ -82,8 +82,8 @@ class Lanes:
         queries = query.new_zeros(self._count, *query.shape[1:]).index_copy_(0, self._used, query)
         key, value = self._layers[layer]
         kernel = attention.products if as_products else attention.fused
-        rows = (each.flatten(0, 1) for each in (queries, key, value))
-        output = kernel(*rows, self._mask(window, query), scale)
+        rows, key, value = (each.flatten(0, 1) for each in (queries, key, value))
+        output = kernel(rows, key, value, self._mask(window, query), scale)
         return output.view(*queries.shape[:3], -1).index_select(0, self._used)
 
     def _mask(self, window: int | None, query: torch.Tensor) -> torch.Tensor:
