@@ -42,7 +42,8 @@ class Laps(Progress):
         self.advance()
 
     def advance(self, *args) -> None:
-        self.laps.append((time.perf_counter(), sum(self._seconds.values())))
+        needed = self._seconds["model"] - self._seconds["masks"] + self._seconds["environment"]
+        self.laps.append((time.perf_counter(), needed))
 
 
 def steps(setup: Setup, groups: int, count: int) -> dict:

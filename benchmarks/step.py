@@ -33,7 +33,11 @@ TRL_TUNING = {
     "alfworld": "1 generate",
     "single-turn": "8 generate",
 }
-_TEST_DATA = os.environ.get("SKILLRISE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")
+_ROOT, _PEER = Path(__file__).parents[1], "benchmarks/replay/trl_peer.py"
+_RECORDING = ("benchmarks/replay/workloads.py", "examples/*.toml", "src/skillrise/agent/*.py")
+_OURS = [f"src/skillrise/{room}/*.py" for room in ("learner", "models", "samplers")]
+_OURS += [f"benchmarks/replay/{name}.py" for name in ("arithmetic", "clock", "ours")]
+_TEST_DATA = os.environ.get("SKILLRISE_TEST_DATA", _ROOT.parent / "shared" / "data")
 
 
 def measure(trainer: str, workload: Workload, setup: Setup, tuning: str) -> dict:
@@ -41,16 +45,21 @@ def measure(trainer: str, workload: Workload, setup: Setup, tuning: str) -> dict
     if trainer == "trl":
         from replay import trl_peer
 
-        micro_batch, engine = tuning.split()
-        return trl_peer.replay(workload, setup, trl_peer.Tuning(int(micro_batch), engine))
+        micro_batch, *others = tuning.split()
+        return trl_peer.replay(workload, setup, trl_peer.Tuning(int(micro_batch), *others))
     from replay import ours
 
     return ours.replay(workload, setup, "tree" if trainer == "skillrise" else "rows")
 
 
+def digest(*patterns: str) -> str:
+    """Of the code behind a measurement, so that none outlives a change to it."""
+    files = sorted(file for pattern in patterns for file in _ROOT.glob(pattern))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
 def kept(folder: Path, name: str, identity: list, make) -> dict | list:
-    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
-    file = folder / f"{name}-{digest}.json"
+    file = folder / f"{name}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]}.json"
     if not file.exists():
         print(f"Running {name}.", file=sys.stderr, flush=True)
         (unfinished := file.with_suffix(".part")).write_text(json.dumps(make()))
@@ -67,7 +76,12 @@ def record(name: str, args: argparse.Namespace) -> Workload:
         played = WORKLOADS[name](policy, args.seed, games, trials)
         return [[[asdict(call) for call in trial] for trial in group] for group in played]
 
-    stored = kept(args.out, f"{name}-calls", [args.model, args.seed, trials], make)
+    stored = kept(
+        args.out,
+        f"{name}-calls",
+        [args.model, args.seed, trials, str(args.data), digest(*_RECORDING)],
+        make,
+    )
     return [
         [[call for call in map(Recorded.read, trial) if _wanted(call, args)] for trial in group]
         for group in stored
@@ -104,7 +118,7 @@ def compare(name: str, setup: Setup, args: argparse.Namespace) -> dict:
     for repeat in range(args.repeats):
         for trainer in args.trainers:
             identity = [machine(), asdict(setup), list(map(asdict, calls)), repeat]
-            identity += [tuning] * (trainer == "trl")
+            identity += [tuning, digest(_PEER)] if trainer == "trl" else [digest(*_OURS)]
             found = kept(args.out, f"{name}-{trainer}", identity, lambda t=trainer: make(t))
             figures.setdefault(trainer, []).append(found)
     work = {(run["prompt_tokens"], run["response_tokens"]) for t in figures.values() for run in t}
@@ -146,7 +160,7 @@ def main() -> None:
     parser.add_argument("--dtype", choices=("auto", "float32", "bfloat16"), default="auto")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--gradient-checkpointing", action="store_true")
-    parser.add_argument("--trl", help='its micro-batch and engine, as in "4 continuous"')
+    parser.add_argument("--trl", help='micro-batch, engine, attention: "4 continuous eager"')
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="default: runs/step; with --quick, none is kept")
     parser.add_argument("--store", metavar="NAME", help="write benchmarks/results/NAME.json")

@@ -109,6 +109,19 @@ def test_chunked_logits_give_the_naive_gradient(monkeypatch, settings, products)
     assert_close(gradient(policy), plain_gradient(naive, samples, 0.05))
 
 
+def test_a_confident_token_keeps_its_gradient_in_bf16():
+    generator = torch.Generator().manual_seed(0)
+    weight = torch.randn(50, 32, generator=generator).bfloat16()
+    hidden = (weight[:1] * 0.5).requires_grad_()
+    draws = [(scoring._Distribution(0, 1.0, None), [0])]
+    values = scoring._with_slopes(weight, lambda rows: rows @ weight.T, False, hidden, draws)
+    values[0, 0].backward()
+    probabilities = (hidden.detach() @ weight.T).double().softmax(-1)
+    assert probabilities[0, 0] > 0.998
+    expected = weight[:1].double() - probabilities @ weight.double()
+    assert (hidden.grad - expected).norm() < 0.02 * expected.norm()
+
+
 def test_logits_that_are_scaled_after_the_head_are_not_chunked(tmp_path):
     name = saved(tmp_path, "granite", logits_scaling=4.0)
     naive, policy = tiny_policy(name, layout="rows"), tiny_policy(name)

@@ -10,20 +10,27 @@ from skillrise.learner.packing import Pack
 
 
 def update_flops(config, rank: int, packs: Sequence[Pack]) -> float:
-    """For a Llama-like model with LoRA. Padded, masked and recomputed work is not counted."""
-    width, size = config.hidden_size, config.head_dim
-    queries, keys = config.num_attention_heads * size, config.num_key_value_heads * size
-    shapes = [(width, queries), (width, keys), (width, keys), (queries, width)]
-    shapes += [(width, config.intermediate_size)] * 3
-    # A frozen matrix is used twice, forward and backward; a trained one also has a gradient.
-    per_token = sum(4 * rows * columns + 6 * rank * (rows + columns) for rows, columns in shapes)
-    branches = [branch for pack in packs for branch in pack.branches]
-    tokens = sum(len(branch.tokens) for branch in branches)
-    pairs = sum(sum(range(branch.start + 1, len(branch.path) + 1)) for branch in branches)
-    layer = tokens * per_token + pairs * 12 * queries  # two products forward, four backward
-    unused = tokens * 2 * width * (queries + 2 * keys)  # no gradient goes to the embeddings
-    scored = sum(len(set(pack.rows)) for pack in packs)
-    return config.num_hidden_layers * layer - unused + scored * 4 * width * config.vocab_size
+    """For a Llama-like model with LoRA. Padded, masked and unused work is not counted."""
+    width, heads = config.hidden_size, config.num_attention_heads
+    size = getattr(config, "head_dim", None) or width // heads
+    queries, keys = heads * size, config.num_key_value_heads * size
+
+    def linear(*widths: int) -> int:
+        """A frozen matrix is used forward and backward; a trained one also has a gradient."""
+        return sum(4 * width * other + 6 * rank * (width + other) for other in widths)
+
+    remembered, rest = linear(keys, keys), linear(queries, queries, *[config.intermediate_size] * 3)
+    flops = 0
+    for pack in packs:
+        seen = [n + 1 for each in pack.branches for n in range(each.start, len(each.path))]
+        # Attention is two products forward and four backward.
+        costs = [rest + 12 * queries * count for count in seen]
+        flops += (config.num_hidden_layers - 1) * sum(costs)
+        flops += config.num_hidden_layers * remembered * len(seen)
+        # Only scored tokens need all of the last layer, and no gradient goes to the embeddings.
+        flops += sum(costs[row] + 4 * width * config.vocab_size for row in set(pack.rows))
+        flops -= 2 * width * (queries + 2 * keys) * len(seen)
+    return flops
 
 
 def product_rate(dtype: str, seconds: float = 2.0) -> float:

@@ -10,6 +10,7 @@ import torch
 from skillrise.envs.instance import Instance
 from skillrise.models.merged import MergedModel
 from skillrise.models.policy import Policy
+from skillrise.models.tree import Tree
 
 _MODEL = (
     (Policy, "forward"),
@@ -39,6 +40,7 @@ def clock():
 
     with ExitStack() as stack:
         stack.enter_context(timed(Instance, "call", "environment", time.thread_time))
+        stack.enter_context(timed(Tree, "_seen", "masks", time.perf_counter))  # within the model
         for owner, name in _MODEL:
             stack.enter_context(timed(owner, name, "model", time.perf_counter))
         yield seconds

@@ -1,5 +1,6 @@
 """Replays a workload through skillrise's sampler and learner, on the tree or on the naive path."""
 
+import sys
 import time
 
 import torch
@@ -64,11 +65,12 @@ def replay(workload: Workload, setup: Setup, layout: str, **settings) -> dict:
         tally = learner.step(samples)
         ended, peak = time.perf_counter(), peak_gib()
 
-    packs = pack_trees(samples, policy.token_budget) if policy.uses_tree else pack_rows(samples)
+    # Counted as one tree, so that a trunk which the update repeats earns nothing.
+    packs = pack_trees(samples, sys.maxsize) if policy.uses_tree else pack_rows(samples)
     figures = {
         "sampling_seconds": between - started,
         "update_seconds": ended - between,
-        "overhead": 1 - seconds["model"] / (ended - started),
+        "overhead": 1 - (seconds["model"] - seconds["masks"]) / (ended - started),
         "peak_gib": peak,
         "prompt_tokens": sum(len(call.prompt_ids) for call in calls),
         "response_tokens": sum(len(call.ids) for call in calls),
@@ -76,7 +78,6 @@ def replay(workload: Workload, setup: Setup, layout: str, **settings) -> dict:
         "tokens_trained": tally.computed,
         "update_flops": update_flops(policy.model.config, setup.lora_rank, packs),
         "grad_norm": tally.grad_norm,
-        "sampler_gap": tally.gap / tally.scored,
     }
     if policy.uses_tree:  # apart from the step: the update with the advantages really earned
         earned = zip(calls, calls_of(workload), strict=True)

@@ -18,6 +18,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from replay.work import Setup, calls_of, peak_gib
 from replay.workloads import Workload
+from skillrise.models.hardware import keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Tuning:
     micro_batch: int
     engine: str
     """"generate" is TRL's default; "continuous" is `use_transformers_continuous_batching`."""
-    batch_tokens: int = 512
+    attention: str = "sdpa"
+    """While it samples. The update always uses "sdpa"."""
 
 
 Row = tuple[list[int], list[int]]
@@ -67,10 +69,12 @@ class _Replay(TrainerCallback):
             for _, calls in sorted(self._turns.items())
         ]
         model.eval()
+        model.set_attn_implementation(self._tuning.attention)
         with torch.no_grad():
             engine = self._continuous if self._tuning.engine == "continuous" else self._generate
             self.rows = sorted(engine(model, trainer, turns), key=lambda row: tuple(map(len, row)))
         model.train()
+        model.set_attn_implementation("sdpa")
         self._phase = "tokens_trained"
 
     def _generate(self, model, trainer: GRPOTrainer, turns: list):
@@ -88,9 +92,7 @@ class _Replay(TrainerCallback):
 
     def _continuous(self, model, trainer: GRPOTrainer, turns: list):
         """Better than TRL's own: its prefix cache lasts from turn to turn."""
-        settings = ContinuousBatchingConfig(
-            page_size=32, num_blocks=1024, max_batch_tokens=self._tuning.batch_tokens
-        )
+        settings = ContinuousBatchingConfig(page_size=32, num_blocks=1024, max_batch_tokens=256)
         with model.continuous_batching_context_manager(
             trainer.generation_config, continuous_batching_config=settings, warmup=False
         ) as manager:
@@ -112,6 +114,7 @@ class _Replay(TrainerCallback):
 
 def replay(workload: Workload, setup: Setup, tuning: Tuning) -> dict:
     torch.set_num_threads(setup.threads)
+    keep_freed_memory()  # as skillrise does
     handed = max(tuning.micro_batch, 2)  # a group is two rows, with advantages 1 and -1
     batches = -(-len(calls_of(workload)) // handed)
     replayed = _Replay(workload, tuning)

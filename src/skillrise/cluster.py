@@ -14,6 +14,7 @@ from skillrise.errors import InputError, SkillriseError, describe
 from skillrise.extras import require_extra
 
 _CONNECT_SECONDS = 10.0
+_JOIN_TRIES = 3
 
 
 @contextmanager
@@ -46,6 +47,8 @@ def _connect(address: str | None, timeout: float) -> None:
     with ExitStack() as stack:
         if address:
             _check_reachable(address, min(timeout, _CONNECT_SECONDS))
+            # In joining, Ray reads this as a number of tries, and each takes many seconds.
+            settings["RAY_gcs_server_port_wait_time_s"] = str(_JOIN_TRIES)
         else:
             # A cluster of one machine has no reason to listen beyond it.
             settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from skillrise.endpoint.config import KeyVariable, Url
-from skillrise.section import PathSetting, Positive, Section
+from skillrise.section import PathSetting, Section
 
 
 class ScaleConfig(Section):
@@ -18,7 +18,7 @@ class ScaleConfig(Section):
     servers: list[Url] = Field(default_factory=list)
     key_variable: KeyVariable | None = None
     weights_folder: PathSetting = None
-    timeout: Positive = 900.0
+    timeout: float = Field(default=900.0, gt=0, le=1e6)
     server_memory: float = Field(default=0.3, gt=0, lt=1)
     server_command: list[str] = Field(default=["vllm", "serve"], min_length=1)
     staleness: int = Field(default=0, ge=0, le=8)

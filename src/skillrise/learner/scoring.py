@@ -49,9 +49,13 @@ def score(policy: Policy, pack: Pack, train_entropy: bool = False) -> Scores:
         tokens.append(call.ids[index])
     draws, rows = list(drawn.items()), [distribution.row for distribution in drawn]
     if not policy.uses_tree:
-        values = _from_logits(policy.row_logits(pack.branches[0].tokens, rows), draws)
+        values = _from_logits(
+            policy.row_logits(pack.branches[0].tokens, rows), draws, train_entropy
+        )
     elif not policy.has_plain_head:
-        values = _from_logits(policy.tree_logits(policy.tree(pack.branches), rows), draws)
+        values = _from_logits(
+            policy.tree_logits(policy.tree(pack.branches), rows), draws, train_entropy
+        )
     else:
         with policy.head_replaced(partial(_by_chunks, draws, train_entropy)):
             values = policy.tree_logits(policy.tree(pack.branches), rows)
@@ -68,17 +72,21 @@ def _by_chunks(
     chunks = zip(hidden[0].split(size), range(0, len(draws), size), strict=True)  # type: ignore[no-untyped-call]
 
     def recomputed(rows: torch.Tensor, part: _Draws) -> Any:
-        return checkpoint(lambda r: _from_logits(forward(r), part), rows, use_reentrant=False)
+        return checkpoint(
+            lambda r: _from_logits(forward(r), part, train_entropy), rows, use_reentrant=False
+        )
 
     frozen = type(head) is torch.nn.Linear and not any(p.requires_grad for p in head.parameters())
     scored = partial(_with_slopes, head.weight, forward, train_entropy) if frozen else recomputed
     return torch.cat([scored(rows, draws[start : start + size]) for rows, start in chunks])[None]
 
 
-def _from_logits(logits: torch.Tensor, draws: _Draws) -> torch.Tensor:
+def _from_logits(logits: torch.Tensor, draws: _Draws, train_entropy: bool) -> torch.Tensor:
     """[draws, 2]: each one's log-probability, and the entropy of its distribution."""
     logprobs = _logprobs(logits, draws)
-    return _picked(logprobs, -(logprobs.exp() * logprobs).sum(-1), draws)
+    with torch.set_grad_enabled(train_entropy):  # its graph is two more vocabulary-sized matrices
+        entropy = -(logprobs.exp() * logprobs).sum(-1)
+    return _picked(logprobs, entropy, draws)
 
 
 def _with_slopes(
@@ -90,21 +98,26 @@ def _with_slopes(
 ) -> torch.Tensor:
     """The same for a frozen head. Its gradient is known at once, so no logit is made twice."""
     with torch.no_grad():
-        logits, values = forward(hidden), []
+        logits, values, likeliest = forward(hidden), [], []
         spread = torch.empty_like(logits) if train_entropy else None
         tile = _CPU_TILE_ROWS if hidden.device.type == "cpu" else len(draws)
         for rows in (slice(start, start + tile) for start in range(0, len(draws), tile)):
             logprobs = _logprobs(logits[rows], draws[rows])
-            logits[rows] = probabilities = logprobs.softmax(-1)  # which is faster than exp()
+            probabilities = logprobs.softmax(-1)  # which is faster than exp()
             entropy = -(probabilities * logprobs).sum(-1)
             values.append(_picked(logprobs, entropy, draws[rows]))
             if spread is not None:
                 spread[rows] = probabilities * (logprobs + entropy[:, None])
+            # Less the likeliest token, before rounding: a confident token's slope is what is left.
+            top, token = probabilities.max(-1, keepdim=True)
+            logits[rows] = probabilities.scatter_(1, token, top - 1)
+            likeliest.append(token[:, 0])
         if not hidden.requires_grad:
             return torch.cat(values)
         numbers, tokens = _indices(draws, hidden.device)
         slopes = hidden.new_zeros(len(tokens), 2, hidden.shape[1], dtype=torch.float32)
-        slopes[:, 0] = weight[tokens].float() - (logits @ weight)[numbers]  # now probabilities
+        slopes[:, 0] = weight[tokens].float() - weight[torch.cat(likeliest)[numbers]].float()
+        slopes[:, 0] -= (logits @ weight)[numbers]
         if spread is not None:
             slopes[:, 1] = -(spread @ weight)[numbers]
         slopes /= _temperatures(draws, slopes)[numbers, None]

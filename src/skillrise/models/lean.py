@@ -34,6 +34,7 @@ def plain_lora(module: Any) -> bool:
     return (
         type(getattr(module, "base_layer", None)) is torch.nn.Linear
         and list(getattr(module, "lora_B", ())) == ["default"]
+        and type(module.lora_B["default"]) is torch.nn.Linear
         and not module.lora_variant
         and module.lora_B["default"].bias is None
     )

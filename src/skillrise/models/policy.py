@@ -1,8 +1,9 @@
 """A loaded model, shared by the sampler and the learner."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -142,9 +143,12 @@ class Policy:
         tokens = self.chat.text_ids(_PROBE)[: self.context_tokens]
         tree = _Probe([Branch(np.arange(len(tokens)), tokens)], self.device)
         marker = torch.tensor([[[-1000.1, 0.5, 1000.1]]], device=self.device)
-        with suppress(Exception), self.head_replaced(lambda *_: marker.clone()):
+        # Only what training cannot change may choose a kernel, or a resume could choose another.
+        base = getattr(self.model, "disable_adapter", nullcontext)
+        with base(), suppress(Exception), self.head_replaced(lambda *_: marker.clone()):
             self.has_plain_head = torch.equal(self.tree_logits(tree, [0]), marker[0])
-        self.windows, self.top_score = tuple(tree.windows_seen), tree.top_score
+        self.windows = tuple(tree.windows_seen)
+        self.top_score = math.inf if base is nullcontext else tree.top_score
 
     @torch.no_grad()
     def _compare_tree_with_rows(self, config: Any) -> None:

@@ -6,7 +6,7 @@ the cost follows the length of the paths and not the square of the size of the t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -94,19 +94,23 @@ class _Block:
         )
 
 
-@dataclass
 class Tree:
-    """One forward pass. Without `memory`, a token's slot is its index in the flat sequence."""
+    """One forward pass. Without `memory`, a token's slot is its index in the flat sequence.
 
-    branches: Sequence[Branch]
-    device: torch.device
-    memory: Memory | None = None
-    products: bool = False
-    """Attend by plain matrix products, not by PyTorch's kernel."""
-    flex: bool = False
-    windows_seen: list[int | None] = field(default_factory=list)
+    Not a dataclass: FSDP would search every token of one for tensors, at each layer.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        branches: Sequence[Branch],
+        device: torch.device,
+        memory: Memory | None = None,
+        products: bool = False,
+        flex: bool = False,
+    ) -> None:
+        self.branches, self.device, self.memory = branches, device, memory
+        self.products, self.flex = products, flex
+        self.windows_seen: list[int | None] = []
         self._views: dict[tuple[int, int | None, torch.dtype], list[View]] = {}
 
     def inputs(self) -> dict[str, Any]:
