@@ -12,6 +12,7 @@ import statistics
 import sys
 import tarfile
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from skillrise.models.config import ModelConfig
 from skillrise.models.hardware import choose_hardware
 from skillrise.models.loading import hollow_policy
 
-TRAINERS = ("skillrise", "trl", "naive")
+TRAINERS = (OURS := "skillrise", "trl", "naive")
 QUICK_TRIALS, QUICK_GAME = 3, 1
 # The fastest of those tried for each workload: see docs/speed.md.
 TRL_TUNING = {
@@ -49,7 +50,7 @@ def measure(trainer: str, workload: Workload, setup: Setup, tuning: str) -> dict
         return trl_peer.replay(workload, setup, trl_peer.Tuning(int(micro_batch), *others))
     from replay import ours
 
-    return ours.replay(workload, setup, "tree" if trainer == "skillrise" else "rows")
+    return ours.replay(workload, setup, "tree" if trainer == OURS else "rows")
 
 
 def digest(*patterns: str) -> str:
@@ -82,14 +83,8 @@ def record(name: str, args: argparse.Namespace) -> Workload:
         [args.model, args.seed, trials, str(args.data), digest(*_RECORDING)],
         make,
     )
-    return [
-        [[call for call in map(Recorded.read, trial) if _wanted(call, args)] for trial in group]
-        for group in stored
-    ]
-
-
-def _wanted(call: Recorded, args: argparse.Namespace) -> bool:
-    return not args.quick or call.turn[0] == 2 * QUICK_GAME
+    workload = [[list(map(Recorded.read, trial)) for trial in group] for group in stored]
+    return only(workload, lambda call: not args.quick or call.turn[0] == 2 * QUICK_GAME)
 
 
 def alfworld_games(args: argparse.Namespace) -> str | None:
@@ -102,39 +97,67 @@ def alfworld_games(args: argparse.Namespace) -> str | None:
     return str(args.out / "games")
 
 
+def by_task(workload: Workload) -> list[Workload]:
+    """Each task of the sequences, with the curation after it."""
+    tasks = sorted({call.turn[0] // 2 for call in calls_of(workload)})
+    return [only(workload, lambda call, task=task: call.turn[0] // 2 == task) for task in tasks]
+
+
+def only(workload: Workload, wanted: Callable[[Recorded], bool]) -> Workload:
+    return [[list(filter(wanted, trial)) for trial in group] for group in workload]
+
+
 def compare(name: str, setup: Setup, args: argparse.Namespace) -> dict:
-    workload, figures = record(name, args), {}
-    tuning, calls = args.trl or TRL_TUNING[name], calls_of(workload)
+    """A peer shares nothing between tasks, so a long step of its own runs a task at a time.
 
-    def make(trainer: str) -> dict:
-        before = product_rate(setup.dtype)
-        found = apart(measure, trainer, workload, setup, tuning)
-        found["product_rate"] = statistics.fmean([before, product_rate(setup.dtype)])
-        found["step_seconds"] = found["sampling_seconds"] + found["update_seconds"]
-        if flops := found.get("update_flops"):
-            found["share_of_product_rate"] = flops / found["update_seconds"] / found["product_rate"]
-        return found | ({"tuning": tuning} if trainer == "trl" else {})
+    skillrise runs its whole step before each piece, and so meets the same moods of the machine.
+    """
+    workload, tuning = record(name, args), args.trl or TRL_TUNING[name]
+    pieces = by_task(workload) if name == "alfworld" else [workload]
 
-    for repeat in range(args.repeats):
-        for trainer in args.trainers:
-            identity = [machine(), asdict(setup), list(map(asdict, calls)), repeat]
-            identity += [tuning, digest(_PEER)] if trainer == "trl" else [digest(*_OURS)]
-            found = kept(args.out, f"{name}-{trainer}", identity, lambda t=trainer: make(t))
-            figures.setdefault(trainer, []).append(found)
-    work = {(run["prompt_tokens"], run["response_tokens"]) for t in figures.values() for run in t}
+    def run(trainer: str, work: Workload, number: int) -> dict:
+        def make() -> dict:
+            before = product_rate(setup.dtype)
+            found = apart(measure, trainer, work, setup, tuning)
+            found["product_rate"] = statistics.fmean([before, product_rate(setup.dtype)])
+            found["step_seconds"] = found["sampling_seconds"] + found["update_seconds"]
+            return found
+
+        identity = [machine(), asdict(setup), list(map(asdict, calls_of(work))), number]
+        identity += [tuning, digest(_PEER)] if trainer == "trl" else [digest(*_OURS)]
+        return kept(args.out, f"{name}-{trainer}", identity, make)
+
+    runs: dict[str, list[dict]] = {trainer: [] for trainer in args.trainers}
+    for number, piece in enumerate(pieces * args.repeats):
+        for trainer in runs:
+            runs[trainer].append(run(trainer, workload if trainer == OURS else piece, number))
+    for peer in runs.keys() - {OURS}:
+        starts = range(0, len(runs[peer]), len(pieces))
+        runs[peer] = [_joined(runs[peer][start : start + len(pieces)]) for start in starts]
+    work = {(each["prompt_tokens"], each["response_tokens"]) for t in runs.values() for each in t}
     if len(work) > 1:
         raise SystemExit(f"{name}: the trainers did different work: {work}")
-    summary = {trainer: _medians(runs) for trainer, runs in figures.items()}
-    for peer in set(TRAINERS[1:]) & set(figures) if "skillrise" in figures else ():
-        speedup = summary[peer]["step_seconds"] / summary["skillrise"]["step_seconds"]
+    summary = {trainer: _summary(steps) for trainer, steps in runs.items()}
+    for peer in sorted(runs.keys() - {OURS}) if OURS in runs else ():
+        speedup = summary[peer]["step_seconds"] / summary[OURS]["step_seconds"]
         summary[f"speedup_vs_{peer}"] = round(speedup, 2)
-    return {"calls": len(calls)} | summary
+    return {"calls": len(calls_of(workload)), "trl_tuning": tuning} | summary
 
 
-def _medians(runs: list[dict]) -> dict:
-    middle = {key: statistics.median_low(run[key] for run in runs) for key in runs[0]}
-    rounded = {key: round(x, 4) if isinstance(x, float) else x for key, x in middle.items()}
-    return rounded | {"each_step_seconds": [round(run["step_seconds"], 1) for run in runs]}
+def _joined(pieces: list[dict]) -> dict:
+    how = {"peak_gib": max, "product_rate": statistics.fmean, "overhead": statistics.fmean}
+    return {key: how.get(key, sum)(piece[key] for piece in pieces) for key in pieces[0]}
+
+
+def _summary(steps: list[dict]) -> dict:
+    """The step of median time, and every step's time."""
+    middle = sorted(steps, key=lambda step: step["step_seconds"])[len(steps) // 2]
+    each = {"each_step_seconds": [round(step["step_seconds"], 1) for step in steps]}
+    if "update_flops" in middle:
+        shares = [s["update_flops"] / s["update_seconds"] / s["product_rate"] for s in steps]
+        each["each_share"] = [round(share, 3) for share in shares]
+        each["share_of_product_rate"] = round(statistics.median(shares), 3)
+    return {key: round(value, 4) for key, value in middle.items()} | each
 
 
 def show(name: str, summary: dict) -> None:

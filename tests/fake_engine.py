@@ -16,6 +16,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 class FakeEngine(ThreadingHTTPServer):
+    # One for all: two loads at once would leave transformers patched for every later test.
+    lock = threading.Lock()
+
     request_queue_size = 256
 
     def __init__(self, model, port=0, raw_logprobs=False, context=8192):
@@ -24,7 +27,7 @@ class FakeEngine(ThreadingHTTPServer):
         self.raw_logprobs, self.context = raw_logprobs, context
         self.tokenizer = AutoTokenizer.from_pretrained(model)
         self.base, self.label = AutoModelForCausalLM.from_pretrained(model), "default"
-        self.adapters, self.requests, self.lock = {}, [], threading.Lock()
+        self.adapters, self.requests = {}, []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

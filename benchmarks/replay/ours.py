@@ -77,7 +77,6 @@ def replay(workload: Workload, setup: Setup, layout: str, **settings) -> dict:
         "tokens_sampled": sampled,
         "tokens_trained": tally.computed,
         "update_flops": update_flops(policy.model.config, setup.lora_rank, packs),
-        "grad_norm": tally.grad_norm,
     }
     if policy.uses_tree:  # apart from the step: the update with the advantages really earned
         earned = zip(calls, calls_of(workload), strict=True)
