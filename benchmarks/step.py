@@ -30,9 +30,9 @@ TRAINERS = (OURS := "skillrise", "trl", "naive")
 QUICK_TRIALS, QUICK_GAME = 3, 1
 # The fastest of those tried for each workload: see docs/speed.md.
 TRL_TUNING = {
-    "house": "16 generate",
+    "house": "16 continuous",
     "alfworld": "1 generate",
-    "single-turn": "8 generate",
+    "single-turn": "4 generate",
 }
 _ROOT, _PEER = Path(__file__).parents[1], "benchmarks/replay/trl_peer.py"
 _RECORDING = ("benchmarks/replay/workloads.py", "examples/*.toml", "src/skillrise/agent/*.py")

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from skillrise.learner.packing import Pack
 from skillrise.models.policy import Policy
 
-CHUNK_LOGITS = {"cpu": 2**24 - 2**20}  # in bf16, just under what glibc maps anew each time
+CHUNK_LOGITS = {"cpu": 2**24}
 CHUNK_LOGITS_ELSEWHERE = 2**27
 _CPU_TILE_ROWS = 8
 _BARRED = -1e9  # finite, so that a barred token's p log p is 0

@@ -12,7 +12,7 @@ from skillrise.models.config import ModelConfig
 
 # bf16 rounds more and pays for casts, so it must be clearly faster to be chosen.
 _BF16_MARGIN = 1.5
-_MALLOC_OPTIONS = {-1: 2**31 - 1, -3: 2**25}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD: their maxima
+_MALLOC_OPTIONS = {-1: 2**31 - 1, -4: 0}  # M_TRIM_THRESHOLD and M_MMAP_MAX
 
 
 @dataclass(frozen=True)
