@@ -12,13 +12,13 @@ from pathlib import Path
 
 import skillrise
 from skillrise.cli.bars import TerminalProgress
-from skillrise.cli.tables import estimate_text
 from skillrise.config_reader import ConfigReader
 from skillrise.exam import open_exam
 from skillrise.intervals import Estimate
 from skillrise.results import summarise
 from skillrise.runs.atomic import write_file
 from skillrise.runs.folder import RunFolder
+from skillrise.tabulating import estimate_text
 
 DEMO = Path(__file__).parent.parent / "examples" / "demo.toml"
 ONE_THREAD = {"model.threads": 1, "train.expected_minutes": 0}

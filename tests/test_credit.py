@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillrise.methods.skillrise import SkillRise, SkillRiseConfig, curation_returns
+from skillrise.methods.advantages import later_returns
+from skillrise.methods.skillrise import SkillRise, SkillRiseConfig
 from skillrise.types import Call, Curation, Ending, Episode, Task, Trial, Turn
 
 WORKED_REWARDS = [[10, 10, 10], [0, 10, 0], [10, 0, 10], [0, 0, 0]]
@@ -52,7 +53,7 @@ def table(rewards, role, malformed=(), **settings):
 
 def test_worked_case():
     for rewards, returns in zip(WORKED_REWARDS, WORKED_RETURNS, strict=True):
-        assert curation_returns(rewards, 0.6) == pytest.approx(returns)
+        assert later_returns(rewards, 0.6) == pytest.approx(returns)
     assert table(WORKED_REWARDS, "solve") == WORKED_SOLVE
     assert table(WORKED_REWARDS, "curate") == WORKED_CURATE
 

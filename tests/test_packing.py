@@ -48,5 +48,9 @@ def test_forced_tokens_are_not_scored_and_a_forced_ending_is_not_computed():
 
 
 def test_minibatches_hold_whole_groups():
-    groups = [["a"] * 3, [], ["b"] * 3, ["c"] * 9, ["d"]]
-    assert ["".join(batch) for batch in minibatches(groups, 5)] == ["aaabbb", "c" * 9, "d"]
+    def sample(letter):  # a capital is a call's second sample, for the value head
+        return Sample(Call("solve", "", letter), (), "value" if letter.isupper() else "policy")
+
+    groups = [list(map(sample, group)) for group in ("aaaAAA", "", "bbb", "c" * 9, "d")]
+    found = ["".join(each.call.text for each in batch) for batch in minibatches(groups, 5)]
+    assert found == ["aaaAAAbbb", "c" * 9, "d"]

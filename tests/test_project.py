@@ -11,6 +11,8 @@ from helpers import ROOT, metrics
 
 import skillrise
 from skillrise.config import RunConfig
+from skillrise.methods import known_methods
+from skillrise.methods.base import MethodConfig
 from skillrise.methods.skillrise import SkillRiseConfig
 
 DOCS = ROOT / "docs"
@@ -63,6 +65,18 @@ def test_the_manuals_environments_are_the_starters_and_are_sound(page, starter):
     file = ROOT / "examples" / f"{starter}.py"
     assert example(f"{page}.md") == file.read_text()
     assert "the expert wins" in skillrise.check(file)
+
+
+def test_the_manuals_method_is_the_starter():
+    assert example("methods.md") == (ROOT / "examples" / "own-method.py").read_text()
+
+
+def test_the_manual_gives_every_method_with_its_keys():
+    lines = (DOCS / "methods.md").read_text().splitlines()
+    for name, method in known_methods().items():
+        (row,) = [line for line in lines if line.startswith(f"| `{name}` |")]
+        for key in method.Config.model_fields.keys() - MethodConfig.model_fields.keys():
+            assert name == "skillrise" or f"`{key}`" in row
 
 
 def test_an_environment_takes_under_30_lines():

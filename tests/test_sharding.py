@@ -21,6 +21,7 @@ from skillrise.learner.packing import pack_trees
 from skillrise.learner.sharded import ShardedLearner
 from skillrise.learner.update import Learner
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
+from skillrise.types import Sample
 
 RANKS = 3
 CONFIG = LearnerConfig(learning_rate=1e-3, weight_decay=20.0, minibatch_calls=1)
@@ -50,6 +51,23 @@ def sharded(settings, folder, cap=None):
     return ShardedLearner(policy_for(settings, folder), whole, "cpu", CONFIG, cap)
 
 
+def ppo_with_kl(learner, folder):
+    """Two updates, the second after a resume. One call is too few for three ranks."""
+    config, found = CONFIG.model_copy(update={"kl_weight": 0.5}), []
+    learner.restart(config)
+    for batch in (samples(11), samples(1, 4)):
+        scored = zip(batch, learner.score([each.call for each in batch]), strict=True)
+        values = [Sample(each.call, each.targets, "value", own.values) for each, own in scored]
+        metrics = learner.update([batch + values])
+        found += [metrics[name] for name in ("kl", "value_error", "grad_norm")]
+        save(learner, folder)
+        if dist.is_initialized():
+            dist.barrier()
+        learner.restart(config)
+        learner.load_optimizer(folder)
+    return found + [value for each in learner.score([batch[0].call]) for value in each.values]
+
+
 def run_rank(rank, folder):
     store, limit = f"file://{folder}/store", timedelta(seconds=240)
     dist.init_process_group("gloo", store, limit, RANKS, rank)
@@ -57,6 +75,9 @@ def run_rank(rank, folder):
         learner = sharded(settings, folder, cap)
         metrics = learner.update(groups)
         (save(learner, folder / name) / f"{rank}.metrics").write_text(json.dumps(metrics))
+    (folder / f"ppo-{rank}.json").write_text(
+        json.dumps(ppo_with_kl(sharded(FULL, folder), folder / "ppo"))
+    )
     for source, settings in (("one rank", FULL), ("two ranks", FULL), ("tiny", {"lora_rank": 1})):
         learner = sharded(settings, folder)
         learner.load_optimizer(folder / source)
@@ -110,7 +131,16 @@ def test_an_update_equals_one_processs(folder, tmp_path, name):
     (text,) = {file.read_text() for file in (folder / name).glob("*.metrics")}
     found = json.loads(text)
     assert found.pop("tokens_trained") >= expected.pop("tokens_trained")  # trunks are repeated
+    assert found.pop("tokens_rescored") >= expected.pop("tokens_rescored")
     assert found == pytest.approx(expected, rel=tolerance, abs=tolerance / 2)
+
+
+def test_values_and_the_reference_equal_one_processs(folder, tmp_path):
+    expected = ppo_with_kl(Learner(tiny_policy(**FULL), CONFIG), tmp_path)
+    assert expected[3] > 0
+    for rank in range(RANKS):
+        found = json.loads((folder / f"ppo-{rank}.json").read_text())
+        assert found == pytest.approx(expected, rel=2e-3, abs=1e-6)
 
 
 @pytest.mark.parametrize("source", ["one rank", "two ranks", "tiny"])

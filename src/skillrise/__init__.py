@@ -7,7 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skillrise.agent.roles import Agent
     from skillrise.checking import check
+    from skillrise.comparing import compare
+    from skillrise.comparing.comparison import Comparison
     from skillrise.envs.base import EnvConfig, Environment
     from skillrise.errors import InputError, SkillriseError
     from skillrise.evaluation import evaluate
@@ -16,27 +19,36 @@ if TYPE_CHECKING:
     from skillrise.frozen.verdict import Verdict
     from skillrise.learning import evaluate_skill, forecast, learn
     from skillrise.listing import list_configs, list_envs, list_methods
+    from skillrise.methods.base import Method, MethodConfig
     from skillrise.planning import forecast_training
     from skillrise.playing import play
     from skillrise.progress import Progress
+    from skillrise.reporting import report
     from skillrise.results import Evaluation
     from skillrise.showing import show
     from skillrise.starting import init
     from skillrise.training import train
-    from skillrise.types import Observation, Outcome, Task
+    from skillrise.types import Observation, Outcome, Sample, Task, Trial
 
 __all__ = [
+    "Agent",
+    "Comparison",
     "EnvConfig",
     "Environment",
     "Evaluation",
     "InputError",
+    "Method",
+    "MethodConfig",
     "Observation",
     "Outcome",
     "Progress",
+    "Sample",
     "SkillriseError",
     "Task",
+    "Trial",
     "Verdict",
     "check",
+    "compare",
     "evaluate",
     "evaluate_skill",
     "export",
@@ -49,12 +61,16 @@ __all__ = [
     "list_envs",
     "list_methods",
     "play",
+    "report",
     "show",
     "train",
 ]
 
 _HOMES = {
+    "agent.roles": ("Agent",),
     "checking": ("check",),
+    "comparing": ("compare",),
+    "comparing.comparison": ("Comparison",),
     "envs.base": ("EnvConfig", "Environment"),
     "errors": ("InputError", "SkillriseError"),
     "evaluation": ("evaluate",),
@@ -63,14 +79,16 @@ _HOMES = {
     "frozen.verdict": ("Verdict",),
     "learning": ("evaluate_skill", "forecast", "learn"),
     "listing": ("list_configs", "list_envs", "list_methods"),
+    "methods.base": ("Method", "MethodConfig"),
     "planning": ("forecast_training",),
     "playing": ("play",),
     "progress": ("Progress",),
+    "reporting": ("report",),
     "results": ("Evaluation",),
     "showing": ("show",),
     "starting": ("init",),
     "training": ("train",),
-    "types": ("Observation", "Outcome", "Task"),
+    "types": ("Observation", "Outcome", "Sample", "Task", "Trial"),
 }
 
 

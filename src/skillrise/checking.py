@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from skillrise import preflight
+from skillrise.comparing.entries import read_entries
 from skillrise.config_reader import ConfigReader, is_task_file
 from skillrise.curriculum import families
 from skillrise.demonstrations import read_demonstrations
@@ -93,6 +95,14 @@ def _check_learning(reader: ConfigReader) -> str:
 
 
 def _check_config(reader: ConfigReader) -> str:
+    if reader.gives("compare."):
+        compare, entries = read_entries(reader)
+        with TemporaryDirectory() as no_runs:
+            for entry in entries:
+                entry.check(Path(no_runs), compare)
+        runs = sum(len(entry.seeds) for entry in entries)
+        names = ", ".join(entry.name for entry in entries)
+        return f"{reader.source}: it compares {names}, in {counted(runs, 'run')}."
     trains = reader.gives("model.", "train.", "learner.")
     if reader.gives("learn.", "curator.") or (reader.gives("server.", "solver.") and not trains):
         return _check_learning(reader)

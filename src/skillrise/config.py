@@ -1,7 +1,7 @@
 """A run's settings. Each part owns its section; the loops' own sections are here."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -45,6 +45,7 @@ class TrainConfig(Section):
     validation_sequences: Count = 32
     checkpoint_every: Count = 1
     expected_minutes: NonNegative = 0.0
+    trackers: list[str] = Field(default_factory=list)
 
 
 class EvalConfig(Section):
@@ -70,6 +71,16 @@ class LearnConfig(Section):
     max_money: NonNegative | None = None
 
 
+class CompareConfig(Section):
+    methods: list[str] = Field(default_factory=list, max_length=100)
+    seeds: list[int] = Field(default_factory=lambda: [0, 1, 2], min_length=1, max_length=1000)
+    settings: dict[str, Any] = Field(default_factory=dict)
+    pairs: Literal["first", "all"] = "first"
+    mode: Literal["cross", "repeat"] = "cross"
+    split: Literal["test", "validation"] = "test"
+    checkpoint: Literal["best", "last"] = "best"
+
+
 class RunConfig(Section):
     format: int = CONFIG_FORMAT
     seed: int = 0
@@ -87,6 +98,7 @@ class RunConfig(Section):
     curator: ServerConfig = ServerConfig()
     solver: SolverConfig = SolverConfig()
     learn: LearnConfig = LearnConfig()
+    compare: CompareConfig = CompareConfig()
 
     @property
     def curating_server(self) -> ServerConfig:
@@ -104,10 +116,11 @@ class RunConfig(Section):
         """Of these sections, by default those of training. An unused model is left out."""
         models = ("server", "curator", "solver")
         unused = {name for name in models if getattr(self, name) == getattr(RunConfig(), name)}
+        wanted = sections or RunConfig.model_fields.keys() - {"learn", "compare"}
         return {
             name: value
             for name, value in super().stored().items()
-            if name not in unused and (name in sections if sections else name != "learn")
+            if name in wanted and name not in unused
         }
 
 

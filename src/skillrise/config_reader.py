@@ -17,6 +17,7 @@ from skillrise.envs import find_environment
 from skillrise.errors import InputError, suggest
 from skillrise.learner.config import DEFAULT_LEARNING_RATE
 from skillrise.methods import find_method, known_methods
+from skillrise.methods.base import Method, MethodConfig
 from skillrise.section import MAYBE_PATH, PATH, Section
 from skillrise.textfile import read_text
 
@@ -30,7 +31,7 @@ _RULES = {
     "float_type": "It must be a number, without quotes",
     "list_type": 'It must be a list, such as ["a", "b"]',
 }
-_HEADER = re.compile(r"\s*\[\s*([\w-]+)\s*\]")
+_HEADER = re.compile(r"\s*\[\s*([\w.-]+)\s*\]")
 _ASSIGNMENT = re.compile(r"\s*([\w.-]+)\s*=")
 
 
@@ -88,16 +89,39 @@ class ConfigReader:
         }
         return cls(str(path), given)
 
-    def override(self, overrides: Mapping[str, Any] | None, place: str = "") -> "ConfigReader":
+    def override(
+        self, overrides: Mapping[str, Any] | None, place: str = "", is_flag: bool = True
+    ) -> "ConfigReader":
         for key, value in flatten(dict(overrides or {})).items():
             plain = os.fspath(value) if isinstance(value, os.PathLike) else value
             self._given[_normal(key, plain)] = _Given(
-                plain, place or f"--{key}", Path.cwd(), from_flag=True
+                plain, place or f"--{key}", Path.cwd(), is_flag
             )
         return self
 
     def gives(self, *prefixes: str) -> bool:
         return any(key.startswith(prefixes) for key in self._given)
+
+    def keys_under(self, prefix: str) -> list[str]:
+        return [key for key in self._given if key.lower().startswith(prefix)]
+
+    def lifted(self, prefix: str) -> "ConfigReader":
+        """Only the keys that follow `prefix`, as if they stood at the top."""
+        given = ((key[len(prefix) :], self._given[key]) for key in self.keys_under(prefix))
+        return ConfigReader(self.source, {_normal(key, each.value): each for key, each in given})
+
+    def without(self, *keys: str) -> "ConfigReader":
+        return ConfigReader(self.source, {k: v for k, v in self._given.items() if k not in keys})
+
+    def only(self, key: str) -> "ConfigReader":
+        return ConfigReader(self.source, {key: self._given[key]})
+
+    def __or__(self, later: "ConfigReader") -> "ConfigReader":
+        return ConfigReader(self.source, self._given | later._given)
+
+    def method(self) -> type[Method]:
+        with self.blame("method.name"):
+            return find_method(str(self._value("method.name", MethodConfig.model_fields["name"])))
 
     def default(self, key: str, value: Any) -> None:
         """Another default for a key, if its section turns out to have it."""
@@ -128,10 +152,11 @@ class ConfigReader:
                     f"this skillrise reads config format {CONFIG_FORMAT}, not {stated!r}. "
                     "Correct it, or upgrade skillrise."
                 )
-        top = self._section("", _Top)
+        top = self.section("", _Top)
         self._expand_task_file()
         self._complete_frozen_models()
-        sections = {name: self._section(name, kind) for name, kind in self._kinds().items()}
+        self.override(self.method().fixes, place="the method", is_flag=False)
+        sections = {name: self.section(name, kind) for name, kind in self._kinds().items()}
         if sections["learner"].learning_rate is None:
             rate = DEFAULT_LEARNING_RATE[sections["model"].tuning]
             sections["learner"] = sections["learner"].model_copy(update={"learning_rate": rate})
@@ -170,7 +195,7 @@ class ConfigReader:
                 kinds[section] = find(str(name)).Config
         return kinds
 
-    def _section(self, name: str, kind: type[Section]) -> Any:
+    def section(self, name: str, kind: type[Section]) -> Any:
         prefix = f"{name}." if name else ""
         defaults = ((each, prefix + each) for each in kind.model_fields)
         values = {each: self._defaults[key] for each, key in defaults if key in self._defaults}

@@ -20,7 +20,7 @@ from skillrise.preflight import Plan
 from skillrise.progress import Progress
 from skillrise.results import Mode
 from skillrise.runs.folder import RunFolder
-from skillrise.types import Key, Trial
+from skillrise.types import Key, Task, Trial
 
 if TYPE_CHECKING:
     from skillrise.rollouts import Rollouts
@@ -101,6 +101,18 @@ class Exam:
         return rollouts.run(jobs, self.progress.advance)
 
 
+def held_out(
+    plan: Plan, tasks: Sequence[Task], mode: Mode, split: HeldOut
+) -> tuple[list[TaskSequence], Key]:
+    """The sequences, and the key of their random draws. Neither depends on the run's seed."""
+    settings, length = plan.config.eval, plan.config.eval_tasks
+    key, reuse = (settings.seed, split, mode), plan.env.generated
+    check_families(tasks, split, length if mode == "cross" else 1, "eval.tasks")
+    if mode == "cross":
+        return held_out_sequences(tasks, settings.sequences, length, key, reuse), key
+    return repeated_tasks(tasks, settings.sequences, settings.attempts, key, reuse), key
+
+
 @contextmanager
 def open_exam(
     run: RunFolder,
@@ -127,20 +139,12 @@ def open_exam(
             if seen := sum(task.id in trained for task in tasks):
                 progress.note(f"Left out: {counted(seen, f'{split} task')} that it trained on.")
                 tasks = [task for task in tasks if task.id not in trained]
-        key, reuse = (settings.seed, split, mode), plan.env.generated
         with reader.blame("eval.tasks"):
-            check_families(
-                tasks, split, plan.config.eval_tasks if mode == "cross" else 1, "eval.tasks"
-            )
+            sequences, key = held_out(plan, tasks, mode, split)
         preflight.check_frozen_solver(reader, plan)
         preflight.check_policy(reader, plan.config, run.weights(run.find_step("last")))
-        if mode == "cross":
-            length = plan.config.eval_tasks
-            sequences = held_out_sequences(tasks, settings.sequences, length, key, reuse)
-            for notice in unused_families(tasks, split, length):
-                progress.note(notice)
-        else:
-            sequences = repeated_tasks(tasks, settings.sequences, settings.attempts, key, reuse)
+        for notice in unused_families(tasks, split, len(sequences[0])) if mode == "cross" else ():
+            progress.note(notice)
         if len(sequences) < settings.sequences:
             progress.note(f"The {split} tasks fill {len(sequences)} sequences without reuse.")
         if plan.prompts_digest != manifest.prompts_digest:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _LEVEL = 0.975
 
@@ -27,12 +27,15 @@ def rate(clusters: Sequence[Sequence[bool]]) -> Estimate:
     share, size = statistics.fmean(means), float(len(means))
     if (variance := statistics.pvariance(means)) > 0:
         size = min(size * share * (1 - share) / variance, sum(map(len, clusters)))
+    return Estimate(share, *wilson(share, size), len(means))
+
+
+def wilson(share: float, size: float) -> tuple[float, float]:
     z = statistics.NormalDist().inv_cdf(_LEVEL)
     pull = z * z / size
     centre = (share + pull / 2) / (1 + pull)
     half = z * math.sqrt((share * (1 - share) + pull / 4) / size) / (1 + pull)
-    low, high = min(max(centre - half, 0.0), share), max(min(centre + half, 1.0), share)
-    return Estimate(share, low, high, len(means))
+    return min(max(centre - half, 0.0), share), max(min(centre + half, 1.0), share)
 
 
 def paired_gain(
@@ -50,3 +53,53 @@ def paired_gain(
     half = statistics.NormalDist().inv_cdf(1 - error_rate / 2) * error
     low, high = min(max(centre - half, -1.0), gain), max(min(centre + half, 1.0), gain)
     return Estimate(gain, low, high, len(gains))
+
+
+Wins = Sequence[Sequence[Sequence[bool]]]
+"""By seed, sequence and task. Every seed met the same sequences."""
+
+
+def rate_over_seeds(wins: Wins) -> Estimate:
+    """A method's share of wins, had it new seeds and new sequences."""
+    pooled = [[won for seed in sequence for won in seed] for sequence in zip(*wins, strict=True)]
+    return _widened(rate(pooled), _shares(wins), 0.05, lowest=0.0)
+
+
+def gain_over_seeds(first: Wins, second: Wins, error_rate: float = 0.05) -> Estimate:
+    """How much more `first` wins, paired by seed and by sequence."""
+    ours, theirs = _shares(first), _shares(second)
+    gains = [[a - b for a, b in zip(*seed, strict=True)] for seed in zip(ours, theirs, strict=True)]
+    by_sequence = (list(zip(*table, strict=True)) for table in (ours, theirs))
+    pooled = paired_gain(next(by_sequence), next(by_sequence), error_rate)
+    return _widened(pooled, gains, error_rate, lowest=-1.0)
+
+
+def _shares(wins: Wins) -> list[list[float]]:
+    return [[statistics.fmean(sequence) for sequence in seed] for seed in wins]
+
+
+def _widened(
+    pooled: Estimate, table: Sequence[Sequence[float]], error_rate: float, lowest: float
+) -> Estimate:
+    """Seeds and sequences are crossed random effects. Each one's variance gets its own t quantile.
+
+    Satterthwaite's single quantile covers too little with three seeds. The interval never gets
+    narrower than the sequences alone make it, as it would when seeds happen to agree.
+    """
+    seeds, sequences = len(table), len(table[0])
+    if min(seeds, sequences) < 2:
+        return pooled if seeds < 2 else replace(pooled, low=lowest, high=1.0)
+    import numpy as np
+    from scipy.special import stdtrit
+
+    values = np.array(table)
+    of_seed, of_sequence = values.mean(1), values.mean(0)
+    residuals = values - of_seed[:, None] - of_sequence + values.mean()
+    noise = np.square(residuals).sum() / (seeds - 1) / (sequences - 1)
+    parts = (
+        (of_seed.var(ddof=1), seeds),  # which holds the noise too
+        (max(of_sequence.var(ddof=1) - noise / seeds, 0), sequences),
+    )
+    half = math.sqrt(sum(stdtrit(n - 1, 1 - error_rate / 2) ** 2 * var / n for var, n in parts))
+    low, high = max(pooled.value - half, lowest), min(pooled.value + half, 1.0)
+    return replace(pooled, low=min(low, pooled.low), high=max(high, pooled.high))

@@ -1,12 +1,12 @@
 """`learn` and `evaluate_skill`: a SKILL.md for a frozen model or agent, with its evidence."""
 
-import asyncio
 import tempfile
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from skillrise.blocking import run_to_end
 from skillrise.config_reader import ConfigReader
 from skillrise.errors import InputError, SkillriseError
 from skillrise.frozen.folder import MANIFEST, LearnFolder, LearnManifest
@@ -81,7 +81,7 @@ def _finish(job: Job, folder: LearnFolder, resume: bool, progress: Progress) -> 
             config = job.plan.config.stored(job.sections)
             folder.write_manifest(LearnManifest(config, job.digests, version("skillrise")))
             try:
-                asyncio.run(run_job(job, folder, progress))
+                run_to_end(run_job(job, folder, progress))
             except InputError:
                 raise
             except (SkillriseError, OSError) as error:

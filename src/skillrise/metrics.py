@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from skillrise.types import Ending, Episode, Group, Sample, Trial
+from skillrise.types import Ending, Episode, Group, Sample, Trial, distinct
 
 _TELLING_GAP = 0.2  # in nats a token, well above the rounding of bf16
 
@@ -17,16 +17,15 @@ def _mean(values: Iterable[float]) -> float | None:
 def trial_metrics(trials: Sequence[Trial]) -> dict[str, Any]:
     """A crashed trial is counted as such, and nowhere else."""
     whole = [trial for trial in trials if not trial.crashed]
-    episodes = [episode for trial in whole for episode in trial.episodes]
-    curations = [curation for trial in whole for curation in trial.curations]
+    placed = distinct((e, k) for trial in whole for k, e in enumerate(trial.episodes))
+    episodes = [episode for episode, _ in placed]
+    curations = [each for (each,) in distinct((c,) for trial in whole for c in trial.curations)]
     positions = range(max((len(trial.episodes) for trial in whole), default=0))
     return {
+        "episodes": len(episodes),
         "success": _mean(episode.won for episode in episodes),
-        "later_success": _mean(episode.won for trial in whole for episode in trial.episodes[1:]),
-        "success_by_position": [
-            _mean(trial.episodes[k].won for trial in whole if k < len(trial.episodes))
-            for k in positions
-        ],
+        "later_success": _mean(episode.won for episode, k in placed if k),
+        "success_by_position": [_mean(e.won for e, k in placed if k == at) for at in positions],
         "score": _mean(episode.score for episode in episodes),
         "turns": _mean(len(episode.turns) for episode in episodes),
         "out_of_turns": _mean(episode.ending is Ending.OUT_OF_TURNS for episode in episodes),
@@ -43,6 +42,7 @@ def loss_reasons(episodes: Iterable[Episode]) -> dict[str, int]:
 
 
 def credit_metrics(credited: Sequence[Sequence[Sample]]) -> dict[str, Any]:
+    credited = [[each for each in group if each.term != "value"] for group in credited]
     samples = [sample for group in credited for sample in group]
     return {
         "calls": len(samples),
@@ -52,6 +52,11 @@ def credit_metrics(credited: Sequence[Sequence[Sample]]) -> dict[str, Any]:
         ),
         "tokens_in_calls": sum(len(s.call.prompt_ids) + len(s.call.ids) for s in samples),
     }
+
+
+def tokens_computed(row: Mapping[str, Any]) -> int:
+    """All that a step of training put through the model."""
+    return sum(row.get(f"tokens_{part}", 0) for part in ("sampled", "trained", "rescored"))
 
 
 def crash_notice(trials: Sequence[Trial]) -> str | None:

@@ -10,6 +10,8 @@ import gc
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
+from skillrise.blocking import run_to_end
+
 T = TypeVar("T")
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -29,7 +31,7 @@ class Pacer:
         self._services.append(service)
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run(self._drive(main))
+        return run_to_end(self._drive(main))
 
     async def wait(self, ticket: "asyncio.Future[T]") -> T:
         """Pause the calling trial until a service releases its ticket."""
@@ -87,7 +89,7 @@ class Unpaced(Pacer):
         thresholds = gc.get_threshold()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
-            return asyncio.run(main)
+            return run_to_end(main)
         finally:
             gc.set_threshold(*thresholds)
 

@@ -1,10 +1,10 @@
 """`play`: an environment without a model, by hand or by a scripted player."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from skillrise.blocking import run_to_end
 from skillrise.config_reader import ConfigReader
 from skillrise.envs.pool import Worker, close_workers
 from skillrise.errors import InputError, suggest
@@ -48,7 +48,7 @@ def play(
         try:
             for number, placed in enumerate(tasks):
                 key, limit = (config.seed, "play", number), config.env.turn_limit
-                played.append(asyncio.run(play_episode(worker, placed, player, key, limit, watch)))
+                played.append(run_to_end(play_episode(worker, placed, player, key, limit, watch)))
                 if played[-1].ending is Ending.CRASHED:
                     worker.discard()
                     worker = Worker(config.env)

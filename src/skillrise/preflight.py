@@ -27,6 +27,8 @@ from skillrise.endpoint import Endpoint, EndpointConfig
 from skillrise.envs import find_environment
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError, counted, describe_with_place
+from skillrise.methods import find_method
+from skillrise.methods.base import Method
 from skillrise.models.config import TINY_MODELS
 from skillrise.models.sources import (
     check_adapter_fits,
@@ -39,6 +41,7 @@ from skillrise.models.sources import (
 from skillrise.own_agent import OwnAgent
 from skillrise.randomness import seed_for
 from skillrise.runs.folder import RunFolder
+from skillrise.runs.trackers import check_trackers
 from skillrise.samplers.remote import own_vllm
 from skillrise.sequence_file import ListedSequences, match_sequences
 from skillrise.types import SPLITS, Key, Role, Split, Task
@@ -55,6 +58,10 @@ class Plan:
     """Answers questions about the environment. Episodes are played on the pool's instances."""
     splits: Mapping[Split, Sequence[Task]]
     style: Style
+
+    @cached_property
+    def method(self) -> Method:
+        return find_method(self.config.method.name)(self.config.method)
 
     @cached_property
     def listed(self) -> ListedSequences | None:
@@ -126,6 +133,10 @@ def check_training(reader: ConfigReader, plan: Plan) -> None:
     check_frozen_solver(reader, plan)
     check_scale(reader, plan.config)
     _check_servers_usable(reader, plan.config)
+    with reader.blame("train.trackers"):
+        check_trackers(train.trackers)
+    with reader.blame("train.trials", "method.name"):
+        plan.method.check_group(train.trials, train.tasks)
     with reader.blame("train.tasks"):
         if not plan.listed:
             check_families(plan.splits["train"], "train", train.tasks, "train.tasks")
@@ -262,6 +273,8 @@ def cautions(plan: Plan) -> Iterator[str]:
     """What a user should know before training, though it is allowed."""
     config, train = plan.config, plan.config.train
     yield from plan.env.remarks()
+    if fixed := [f"{key} = {to}" for key, to in plan.method.fixes.items() if to is not None]:
+        yield f"{config.method.name} always has {', '.join(fixed)}."
     if plan.listed:
         yield plan.listed.summary
     elif train.tasks > 1 and any(task.difficulty is None for task in plan.splits["train"]):

@@ -34,6 +34,8 @@ class Row:
     """The mean partial score."""
     loss_reasons: dict[str, int] = field(default_factory=dict)
     """Episodes lost in a way that the environment names."""
+    by_sequence: tuple[tuple[bool, ...] | None, ...] = ()
+    """The wins behind the headline. None is a crashed trial."""
 
 
 @dataclass(frozen=True)
@@ -98,4 +100,8 @@ def summarise(
         malformed=sum(faults) / max(len(faults), 1),
         score=sum(episode.score for episode in episodes) / max(len(episodes), 1),
         loss_reasons=loss_reasons(episodes),
+        by_sequence=tuple(
+            None if trial.crashed else tuple(headline_outcomes(trial, mode, length))
+            for trial in trials
+        ),
     )

@@ -25,10 +25,11 @@ _HOW_TO_REACH = (
     "output_price",
 )
 # These say how far, or on what, a run goes on. Any other difference makes it another run.
-_MAY_CHANGE = (
+MAY_CHANGE = (
     "train.steps",
     "train.checkpoint_every",
     "train.expected_minutes",
+    "train.trackers",
     "model.device",
     "model.threads",
     "model.token_budget",
@@ -83,7 +84,7 @@ def refuse_other_settings(
 ) -> None:
     # Who writes a revision is no part of the evidence for it.
     curating = ("curator.", "agent.max_curate_tokens", "agent.curate_thinking_tokens")
-    may_change = _MAY_CHANGE + (curating if sections else ())
+    may_change = MAY_CHANGE + (curating if sections else ())
     # Read again, so that settings added since then take their defaults.
     old = flatten(ConfigReader.from_stored(stored, manifest).read().stored(sections))
     new = flatten(config.stored(sections))

@@ -12,7 +12,6 @@ from skillrise.agent.own import Delegator, OwnSolver
 from skillrise.agent.roles import Agent
 from skillrise.curriculum import TaskSequence
 from skillrise.envs.pool import EnvPool
-from skillrise.methods import find_method
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
 from skillrise.pacing import Pacer, Unpaced
@@ -29,7 +28,7 @@ T = TypeVar("T")
 class Rollouts:
     def __init__(self, plan: Plan, policy: Policy) -> None:
         self.plan = plan
-        self.method = find_method(plan.config.method.name)(plan.config.method)
+        self.method = plan.method
         remote = plan.config.scale.samples_remotely
         self._pacer = Unpaced() if remote else Pacer()
         self._pool = EnvPool(plan.config.env, self._pacer, plan.config.scale)
@@ -87,7 +86,7 @@ class Rollouts:
         until_won: bool = False,
         on_trial: Callable[[], None] = lambda: None,
     ) -> list[list[Trial]]:
-        """A group of `trials` independent plays for each sequence."""
+        """`trials` independent plays of each sequence, as the method is used once trained."""
 
         async def one(group: int, trial: int) -> Trial:
             GROUP.set(group)
@@ -96,6 +95,17 @@ class Rollouts:
         jobs = (one(group, trial) for group in range(len(sequences)) for trial in range(trials))
         played = self.run(jobs, on_trial)
         return [played[start : start + trials] for start in range(0, len(played), trials)]
+
+    def play_groups(
+        self, agent: Agent, sequences: Sequence[TaskSequence], trials: int, key: Key
+    ) -> list[list[Trial]]:
+        """What the method trains on, for the episodes of `trials` plays of each sequence."""
+
+        async def one(group: int) -> list[Trial]:
+            GROUP.set(group)
+            return await self.method.play_group(agent, sequences[group], trials, (*key, group))
+
+        return self.run(map(one, range(len(sequences))), lambda: None)
 
     def run(self, jobs: Iterable[Awaitable[T]], on_done: Callable[[], None]) -> list[T]:
         async def reported(job: Awaitable[T]) -> T:

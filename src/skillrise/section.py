@@ -15,6 +15,7 @@ Count = Annotated[int, Field(ge=1, le=1_000_000)]
 CountOrOff = Annotated[int, Field(ge=0, le=1_000_000)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Temperature = Annotated[float, Field(ge=0.01, le=100)]
 
 

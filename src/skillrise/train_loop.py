@@ -11,6 +11,7 @@ from skillrise.curriculum import held_out_sequences
 from skillrise.difficulty import order_by_measuring
 from skillrise.errors import Diverged, InputError, SkillriseError, describe
 from skillrise.learner.base import Trainable
+from skillrise.learner.samples import usable_samples
 from skillrise.metrics import (
     crash_notice,
     credit_metrics,
@@ -29,7 +30,7 @@ from skillrise.samplers.remote.fleet import Fleet
 from skillrise.samplers.remote.lookahead import Lookahead
 from skillrise.samplers.remote.sampler import RemoteSampler
 from skillrise.serving import serve
-from skillrise.types import Sample, Trial
+from skillrise.types import Call, Sample, Scored, Trial
 from skillrise.warm_start import warm_start
 
 _STEPS_BEFORE_ESTIMATE = 2
@@ -111,7 +112,8 @@ class TrainLoop:
             self._fleet.take_newest()
         sequences = self._plan.training_sequences(train.groups, key[:-1], step)
         sequences, measured = order_by_measuring(rollouts, sequences, rates, key)
-        groups = rollouts.play(rollouts.agent(train.temperature), sequences, train.trials, key)
+        agent = rollouts.agent(train.temperature)
+        groups = rollouts.play_groups(agent, sequences, train.trials, key)
         costs = {
             "measuring_episodes": measured,
             "tokens_sampled": rollouts.tokens_sampled - sampled,
@@ -123,8 +125,8 @@ class TrainLoop:
         groups, method, started = played.groups, self._rollouts.method, time.monotonic()
         trials = [trial for group in groups for trial in group]
         self._stop_if_broken(trials)
-        credited = [method.credit([t for t in g if not t.crashed]) for g in groups]
-        credited = [[each for each in group if each.call.ids] for group in credited]  # not frozen
+        whole = [[trial for trial in group if not trial.crashed] for group in groups]
+        credited = usable_samples(method.credit_step(whole, self._score), self._config.method.name)
         lags = (step - 1 - self._step_of[s.call.policy_version] for g in credited for s in g)
         staleness = max(lags, default=0)
         update = self._update(credited)
@@ -145,6 +147,11 @@ class TrainLoop:
         if metrics["zero_advantage_calls"] == metrics["calls"]:
             self._progress.note(f"Step {step}: every advantage is 0, as {why_no_signal(groups)}.")
         return metrics
+
+    def _score(self, calls: Sequence[Call]) -> list[Scored]:
+        if self._fleet:
+            self._fleet.make_room()
+        return self._learner.score(calls)
 
     def _update(self, credited: Sequence[Sequence[Sample]]) -> dict[str, float]:
         if not self._fleet:

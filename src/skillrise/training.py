@@ -20,6 +20,7 @@ from skillrise.preflight import Plan
 from skillrise.progress import Progress
 from skillrise.resuming import stored_manifest
 from skillrise.runs.folder import RUN_FORMAT, Manifest, RunFolder
+from skillrise.runs.trackers import tracking
 from skillrise.runs.writer import RunWriter, claim
 
 if TYPE_CHECKING:
@@ -42,18 +43,35 @@ def train(
     `overrides` maps dotted keys to values, as in {"train.steps": 3}.
     """
     reader = ConfigReader.from_file(Path(config).expanduser()).override(overrides)
-    run, progress = RunFolder.at(out), progress or Progress()
+    return train_as_read(reader, RunFolder.at(out), resume, progress or Progress())
+
+
+def check_run(reader: ConfigReader, plan: Plan, run: RunFolder) -> list[Path]:
+    """Returns the weights that the run starts from."""
+    preflight.refuse_learning_keys(reader)
+    preflight.check_training(reader, plan)
+    if run.state() is None:
+        preflight.check_warm_start(reader, plan)
+    start = run.weights(None) or preflight.start_weights(reader, plan.config)
+    preflight.check_policy(reader, plan.config, start)
+    return start
+
+
+def train_as_read(
+    reader: ConfigReader,
+    run: RunFolder,
+    resume: bool,
+    progress: Progress,
+    auto_dtype: str | None = None,
+) -> Path:
+    """`auto_dtype` is what "auto" stands for in a new run, in place of a measurement."""
     with preflight.open_plan(reader) as plan:
-        preflight.refuse_learning_keys(reader)
-        preflight.check_training(reader, plan)
-        if run.state() is None:
-            preflight.check_warm_start(reader, plan)
-        start = run.weights(None) or preflight.start_weights(reader, plan.config)
-        preflight.check_policy(reader, plan.config, start)
+        start = check_run(reader, plan, run)
         with claim(run) as writer:
             stored = stored_manifest(run, plan, resume)
+            dtype = auto_dtype if plan.config.model.dtype == "auto" else None
             try:
-                _train_and_recover(plan, writer, stored, start, progress)
+                _train_and_recover(plan, writer, stored, start, progress, dtype)
             except (SkillriseError, OSError) as error:
                 only_begun = stored is None and run.exists() and run.state() is None
                 if only_begun and isinstance(error, SkillriseError):
@@ -82,14 +100,19 @@ def _has_tools(plan: Plan) -> bool:
 
 
 def _train_and_recover(
-    plan: Plan, writer: RunWriter, stored: Manifest | None, start: list[Path], progress: Progress
+    plan: Plan,
+    writer: RunWriter,
+    stored: Manifest | None,
+    start: list[Path],
+    progress: Progress,
+    dtype: str | None,
 ) -> None:
     """Recovering from a lost rank is a resume, and so it is as exact as one."""
     scale, run = plan.config.scale, writer.run
     with ray_cluster(scale.ray_address, scale.timeout) if scale.learners else nullcontext():
         for restart in count(1):
             try:
-                return _train(plan, writer, stored, start, progress)
+                return _train(plan, writer, stored, start, progress, dtype)
             except RankLost as error:
                 if restart > scale.restarts:
                     raise
@@ -99,7 +122,12 @@ def _train_and_recover(
 
 
 def _train(
-    plan: Plan, writer: RunWriter, stored: Manifest | None, start: list[Path], progress: Progress
+    plan: Plan,
+    writer: RunWriter,
+    stored: Manifest | None,
+    start: list[Path],
+    progress: Progress,
+    dtype: str | None,
 ) -> None:
     from skillrise.models.hardware import choose_hardware
     from skillrise.models.loading import hollow_policy, load_policy
@@ -107,7 +135,7 @@ def _train(
     from skillrise.train_loop import TrainLoop
 
     config, run = plan.config, writer.run
-    hardware = choose_hardware(config.model, stored.dtype if stored else None)
+    hardware = choose_hardware(config.model, stored.dtype if stored else dtype)
     ranks = config.scale.learners
     if ranks:
         from skillrise.learner.ray_learner import check_room
@@ -158,6 +186,7 @@ def _train(
     with (
         _learner(config, policy, hardware, run) as learner,
         Rollouts(plan, policy) as rollouts,
+        tracking(config.train.trackers, run, config.stored()) as writer.listeners,
     ):
         TrainLoop(policy, learner, rollouts, writer, progress).run(state)
 

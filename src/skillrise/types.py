@@ -1,10 +1,10 @@
 """The vocabulary that every other module shares."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 Key = tuple[int | str, ...]
 """Names one random draw, such as (run seed, "train", step, group, trial, position, role, turn)."""
@@ -245,7 +245,7 @@ class Curation:
 
 @dataclass(frozen=True)
 class Trial:
-    """One play of a sequence. `curations[k]` follows `episodes[k]`."""
+    """One play of a sequence. `curations[k]`, if there is one, follows `episodes[k]`."""
 
     episodes: tuple[Episode, ...]
     curations: tuple[Curation, ...] = ()
@@ -263,7 +263,22 @@ class Trial:
 
 
 Group = Sequence[Trial]
-"""Independent plays of one sequence."""
+"""Plays of one sequence. Trials that branch from one another share the objects before the fork."""
+
+_Tagged = TypeVar("_Tagged", bound=tuple[Any, ...])
+
+
+def distinct(tagged: Iterable[_Tagged]) -> list[_Tagged]:
+    """One tuple for each object that leads one. Equal episodes are still two plays."""
+    return list({id(each[0]): each for each in tagged}.values())
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What the learner makes of a call, for each response token. A forced token has 0."""
+
+    logprobs: tuple[float, ...]
+    values: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -273,6 +288,8 @@ class Sample:
     call: Call
     targets: tuple[float, ...]
     term: str = "policy"
+    old_values: tuple[float, ...] = ()
+    """For the term "value": what the head said before the update."""
 
     @classmethod
     def uniform(cls, call: Call, target: float, term: str = "policy") -> "Sample":

@@ -2,8 +2,10 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 import threading
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -39,6 +41,45 @@ def load_object(target: str) -> Any:
             f'{source} has no "{name}". {suggest(name, known) if known else "Add it."}'
         )
     return getattr(module, name)
+
+
+def load_subclass(target: str, base: type, config: type, hint: str = "") -> Any:
+    """A user's environment or method. A file that holds just one need not name it."""
+    noun = base.__name__.lower()
+
+    def fits(value: object) -> bool:
+        return isinstance(value, type) and issubclass(value, base)
+
+    if target.endswith(".py"):
+        names = [name for name, each in defined_in(load_module(target)).items() if fits(each)]
+        if not names:
+            raise InputError(
+                f"{target} defines no subclass of skillrise.{base.__name__}. Add one.{hint}"
+            )
+        if len(names) > 1:
+            raise InputError(
+                f'{target} has several {noun}s. Name one, as in "{target}:{names[-1]}".'
+            )
+        target = f"{target}:{names[0]}"
+    if not fits(kind := load_object(target)):
+        article = "an" if noun[0] in "aeiou" else "a"
+        raise InputError(
+            f"{target} is not {article} {noun}. Subclass skillrise.{base.__name__}.{hint}"
+        )
+    if missing := sorted(kind.__abstractmethods__):
+        raise InputError(f"{target} has no {' or '.join(missing)} method. Add it.")
+    if config not in getattr(kind.Config, "__mro__", ()) or is_dataclass(kind.Config):
+        raise InputError(
+            f"{target}: make its Config a plain subclass of skillrise.{config.__name__}."
+        )
+    try:
+        inspect.signature(kind).bind(None)
+    except TypeError:
+        raise InputError(
+            f"{target}: write its constructor as def __init__(self, config), and call "
+            "super().__init__(config) in it."
+        ) from None
+    return kind
 
 
 def defined_in(module: ModuleType) -> dict[str, Any]:

@@ -26,7 +26,8 @@ def warm_start(
     config = rollouts.plan.config
     settings = config.warm_start
     rate = settings.learning_rate or config.learner.learning_rate
-    learner.restart(config.learner.model_copy(update={"learning_rate": rate, "entropy_bonus": 0.0}))
+    supervised = {"learning_rate": rate, "entropy_bonus": 0.0, "kl_weight": 0.0}
+    learner.restart(config.learner.model_copy(update=supervised))
     if settings.data:
         calls = _from_file(Path(settings.data), policy, config.seed)
     else:

@@ -41,6 +41,13 @@ def chats(turns: Sequence[Sequence[Message]]) -> Iterator[tuple[Message, ...]]:
     yield ()
 
 
+def endings(text: str) -> Iterator[str]:
+    """The text, then less and less of its end: from the start of a line, while there is one."""
+    yield text
+    for length in shrinking(len(text)):
+        yield text[-length:].partition("\n")[2] or text[-length:]
+
+
 def shrinking(length: int, shortest: int = 2) -> Iterator[int]:
     while (length := length * 3 // 4) >= shortest:
         yield length

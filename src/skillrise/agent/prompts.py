@@ -16,6 +16,7 @@ PLACEHOLDER = re.compile(r"\{\{ *([a-zA-Z_]+) *\}\}|(?<!\\boxed)\{([a-zA-Z_]+)\}
 class Style:
     solve: str
     curate: str
+    reflect: str
     system: str
     """Opens a chat with tools."""
     actions: str
@@ -70,6 +71,17 @@ def history_text(opening: str, turns: Sequence[Turn], keep: int) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def attempt_text(episode: Episode) -> str:
+    """All that a curator is told of an attempt."""
+    history = history_text(episode.opening, episode.turns, len(episode.turns))
+    result = "success" if episode.won else "failure"
+    return f"Earlier task: {episode.goal}\n{history}{feedback_text(episode)}Result: {result}"
+
+
+def feedback_text(episode: Episode) -> str:
+    return f"Feedback: {episode.feedback}\n" if episode.feedback else ""
+
+
 # Both roles begin alike, so that a curation shares its trunk with the turns before it.
 _FULL_TRUNK = """\
 {rules}
@@ -115,10 +127,20 @@ A good layout is: When to use, Procedure, Pitfalls.
 
 Write the whole revised document between <skill> and </skill>."""
 
+_FULL_REFLECT = """
+# Result
+The attempt was a {result}.
+
+The task is over, so give no action. In a few sentences, say what decided this result, and what to \
+do next time. They will be added to the document above, so do not repeat it.
+
+Write them between <skill> and </skill>."""
+
 STYLES = {
     "full": Style(
         solve=_FULL_TRUNK + _FULL_ACT,
         curate=_FULL_TRUNK + _FULL_REVISE,
+        reflect=_FULL_TRUNK + _FULL_REFLECT,
         system=_FULL_SYSTEM,
         actions="\n# Allowed actions\n{}\n",
         no_document="(empty)",
@@ -129,6 +151,10 @@ STYLES = {
         solve="{rules} Reply with one action.\nNotes: {document}\nTask: {goal}\n{history}{actions}",
         curate=(
             "Rewrite the notes so that they help with the next task.\n"
+            "Notes: {document}\nTask: {goal}\n{history}Result: {result}"
+        ),
+        reflect=(
+            "Add a note that helps with the next attempt.\n"
             "Notes: {document}\nTask: {goal}\n{history}Result: {result}"
         ),
         system="{rules}\nNotes: {document}",

@@ -1,11 +1,12 @@
 """One policy in two roles: it solves a task, and it curates the document."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from skillrise.agent.config import AgentConfig
-from skillrise.agent.fitting import first_that_fits, histories
-from skillrise.agent.prompts import Style
+from skillrise.agent.fitting import endings, first_that_fits, histories
+from skillrise.agent.prompts import Style, feedback_text
 from skillrise.agent.turns import ChatTurns, FreshTurns
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import EnvPool, Worker
@@ -25,6 +26,8 @@ from skillrise.types import (
     Stop,
     Task,
 )
+
+T = TypeVar("T")
 
 _MARKUP_TOKENS = 256  # for the tags around a thought, and what a template says about thinking
 
@@ -64,10 +67,9 @@ class Agent:
     async def curate(self, episode: Episode, key: Key) -> Curation:
         """Rewrite the document that `episode` was played with. A malformed answer keeps it."""
         config, old = self.config, episode.document
-        feedback = f"Feedback: {episode.feedback}\n" if episode.feedback else ""
         prompts = (
             self.style.curate_prompt(self.rules, episode, history, config.max_document_chars)
-            for history in histories(episode, len(episode.turns), feedback)
+            for history in histories(episode, len(episode.turns), feedback_text(episode))
         )
         try:
             call = await self.write(self._request("curate", prompts, (*key, "curate")))
@@ -80,6 +82,23 @@ class Agent:
             return Curation(call, old, "no complete pair of tags")
         fault = document_fault(new, config.max_document_chars) or self._solver_fault(new)
         return Curation(call, old if fault else new, fault)
+
+    async def reflect(self, episode: Episode, key: Key) -> Curation:
+        """Add a note on `episode` to the document that it was played with."""
+        asking = replace(self, style=replace(self.style, curate=self.style.reflect))
+        note = await asking.curate(episode, key)
+        if note.fault:
+            return note
+        return replace(note, document=self.appended(episode.document, note.document))
+
+    def appended(self, document: str, text: str) -> str:
+        """The oldest part goes, if both would take over half of the solver's prompt."""
+        whole = f"{document}\n{text}" if document else text
+        return next((each for each in endings(whole) if not self._solver_fault(each)), document)
+
+    async def together(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
+        """Use this in place of asyncio.gather: the sampler must know who is still at work."""
+        return await self.pool.pacer.gather(jobs)
 
     async def act(self, request: Request, env: Worker, document: str) -> Call:
         return await self._sampler("solve").sample(request)

@@ -16,9 +16,10 @@ from rich.text import Text
 
 import skillrise
 from skillrise.cli.bars import TerminalProgress
-from skillrise.cli.tables import aligned, evaluation_text
+from skillrise.cli.tables import evaluation_text
 from skillrise.cli.text import printable
 from skillrise.errors import InputError, SkillriseError
+from skillrise.tabulating import aligned
 from skillrise.types import Ending, Observation, Outcome
 
 _LINE_STYLES = {"+ ": "green", "- ": "red", "Task ": "bold", "Rewrite": "bold"}
@@ -114,6 +115,20 @@ def _eval(args: Namespace) -> None:
     _say(json.dumps(asdict(result)) if args.json else evaluation_text(result))
 
 
+def _compare(args: Namespace) -> None:
+    from skillrise.comparing.tables import FORMATS
+
+    with _working() as progress:
+        result = skillrise.compare(args.config, args.out, args.overrides, progress=progress)
+    _say(FORMATS[args.format].write(result).rstrip("\n"))
+
+
+def _report(args: Namespace) -> None:
+    with _working() as progress:
+        page = skillrise.report(args.runs, args.out, figure=args.figure, progress=progress)
+    _say(str(page))
+
+
 def _show(args: Namespace) -> None:
     text = skillrise.show(args.run, step=args.step, group=args.group, trial=args.trial)
     console = Console()
@@ -204,6 +219,8 @@ COMMANDS = {
     "train": _train,
     "learn": _learn,
     "eval": _eval,
+    "compare": _compare,
+    "report": _report,
     "export": _export,
     "show": _show,
     "play": _play,

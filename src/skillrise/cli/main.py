@@ -22,6 +22,7 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         resumable = {"train", "learn"} & set(argv[:1])
         advice = " Run the same command with --resume to go on." if resumable else ""
+        advice = " Run the same command to go on." if "compare" in argv[:1] else advice
         print(f"\nskillrise: interrupted.{advice}", file=sys.stderr)
         return _INTERRUPTED
     except BrokenPipeError:  # as in: skillrise show RUN | head

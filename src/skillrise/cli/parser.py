@@ -113,6 +113,23 @@ def _build() -> argparse.ArgumentParser:
     add("--no-controls", action="store_true", help="skip the withheld and swapped documents")
     add("--json", action="store_true", help="print JSON instead of a table")
 
+    add = command(
+        "compare", "train and evaluate several methods on one budget", "--compare.seeds [0,1]"
+    )
+    add("config", metavar="CONFIG", help="a TOML file with a [compare] section")
+    add("--out", metavar="DIR", required=True, help="for the runs and tables; it goes on there")
+    add(
+        "--format",
+        choices=("text", "markdown", "csv", "latex", "json"),
+        default="text",
+        help="what to print; DIR gets them all",
+    )
+
+    add = command("report", "write one HTML page of curves, results, health and trials")
+    add("runs", metavar="RUN", nargs="+", help="run folders, finished or live, or a comparison's")
+    add("--out", metavar="FILE", help="default: report.html in the folder, if there is just one")
+    add("--figure", metavar="FILE", help="also write the learning curves as an SVG file")
+
     add = command("export", "write a run's skills, and weights that plain transformers loads")
     add("run", metavar="RUN", help="a run folder")
     add("--out", metavar="DIR", help="default: RUN/export")

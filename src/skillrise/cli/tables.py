@@ -1,11 +1,10 @@
 """An evaluation as text."""
 
-from collections.abc import Sequence
 from textwrap import indent
 
 from skillrise.errors import counted
-from skillrise.intervals import Estimate
 from skillrise.results import Evaluation
+from skillrise.tabulating import aligned, estimate_text
 
 _COLUMNS_ACROSS = 3  # fits 80 characters
 
@@ -48,15 +47,3 @@ def _summary(result: Evaluation, headline: str) -> list[str]:
     ]
     table = aligned([["", headline, "lead", "score", "malformed", "crashed"], *body])
     return [*table, "", f'The lead is that of "{evaluated}" over the row, on the same tasks.']
-
-
-def estimate_text(estimate: Estimate | None, signed: bool = False) -> str:
-    if estimate is None:
-        return "no trials"
-    value = f"{100 * estimate.value:{'+' if signed else ''}.1f}"
-    return f"{value:>5} [{round(100 * estimate.low)}, {round(100 * estimate.high)}]"
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,8 +1,8 @@
 """Plays episodes one after another, and keeps all that was seen."""
 
-import asyncio
 from dataclasses import dataclass, field
 
+from skillrise.blocking import run_to_end
 from skillrise.envs.pool import Worker
 from skillrise.players import Played, Player, Seen, play_episode
 from skillrise.preflight import Plan
@@ -32,7 +32,7 @@ class Bench:
             return turns or min(self.plan.config.env.turn_limit(start), AIMLESS_TURNS)
 
         key = ("check", placed[1].id)
-        played = asyncio.run(play_episode(self.worker, placed, player, key, limit, seen.append))
+        played = run_to_end(play_episode(self.worker, placed, player, key, limit, seen.append))
         self.tries.append(Try(placed, player, played, seen))
         if played.ending is Ending.CRASHED:
             self.worker.discard()

@@ -1,6 +1,5 @@
 """Finds what makes the same actions lead to other results."""
 
-import asyncio
 import json
 import pickle
 import time
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from itertools import zip_longest
 
+from skillrise.blocking import run_to_end
 from skillrise.diagnosis.bench import Bench, Try
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import Worker, close_workers
@@ -74,7 +74,7 @@ def _relist(bench: Bench) -> str | None:
         return json.dumps(vars(task), default=lambda value: type(value).__name__, skipkeys=True)
 
     with suppress(EnvCrash):  # such as a generator, which cannot leave its process
-        again = set(map(shown, asyncio.run(bench.worker.call("tasks", "train"))))
+        again = set(map(shown, run_to_end(bench.worker.call("tasks", "train"))))
         if odd := [task for task in bench.plan.splits["train"] if shown(task) not in again]:
             return f'tasks() gives "{odd[0].id}" otherwise the next time. Seed what it draws.'
     return None

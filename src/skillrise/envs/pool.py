@@ -122,7 +122,7 @@ class Worker:
 class EnvPool:
     def __init__(self, config: EnvConfig, pacer: Pacer, scale: ScaleConfig | None = None) -> None:
         self.config = config
-        self._pacer, self._scale = pacer, scale
+        self.pacer, self._scale = pacer, scale
         self._free: list[Worker] = []
         self._lent: set[Worker] = set()
         self._waiting: list[tuple[Key, int, asyncio.Future[Worker]]] = []
@@ -138,7 +138,7 @@ class EnvPool:
         ticket: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (key, next(self._arrivals), ticket))
         try:
-            worker = await self._pacer.wait(ticket)
+            worker = await self.pacer.wait(ticket)
             yield worker
             self._free.append(worker)
         except BaseException:
@@ -149,7 +149,7 @@ class EnvPool:
         finally:
             if not ticket.cancelled():
                 self._lent.discard(ticket.result())
-                self._pacer.nudge()
+                self.pacer.nudge()
 
     def close(self) -> None:
         with self._cluster:
@@ -163,7 +163,7 @@ class EnvPool:
             if not ticket.cancelled():
                 worker = self._free.pop() if self._free else Worker(self.config, scale=self._scale)
                 self._lent.add(worker)
-                self._pacer.release(ticket, worker)
+                self.pacer.release(ticket, worker)
         return len(self._lent) > before
 
 

@@ -1,10 +1,10 @@
 """What a job is expected to cost, and the least gain that it could show."""
 
-import asyncio
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from skillrise.blocking import run_to_end
 from skillrise.config import RunConfig
 from skillrise.endpoint import EndpointConfig, Usage
 from skillrise.envs.pool import Worker, close_workers
@@ -149,6 +149,6 @@ def _starts(plan: Plan, tasks: Sequence[Task]) -> list[Observation]:
 
     worker = Worker(plan.config.env)
     try:
-        return asyncio.run(reset_each())
+        return run_to_end(reset_each())
     finally:
         close_workers([worker])

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from skillrise.errors import SkillriseError
 from skillrise.learner.config import LearnerConfig
-from skillrise.types import Sample
+from skillrise.types import Call, Sample, Scored
 
 
 class RankLost(SkillriseError):
@@ -18,6 +18,9 @@ class Trainable(Protocol):
 
     def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
         """One epoch over a step's samples. Returns its metrics."""
+
+    def score(self, calls: Sequence[Call]) -> list[Scored]:
+        """With the present weights, and without gradient."""
 
     def imitate(self, samples: Sequence[Sample], rate_scale: float) -> float:
         """One supervised step. Returns its loss."""

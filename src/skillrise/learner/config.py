@@ -12,4 +12,8 @@ class LearnerConfig(Section):
     clip: float = Field(default=0.2, gt=0, lt=1)
     dual_clip: float = Field(default=3.0, gt=1)
     entropy_bonus: NonNegative = 0.0
+    kl_weight: NonNegative = 0.0
+    value_weight: Positive = 0.1
+    value_clip: Positive = 0.5
+    value_learning_rate: Positive = 1e-3
     minibatch_calls: Count = 128

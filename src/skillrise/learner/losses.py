@@ -19,6 +19,13 @@ class Tokens:
     targets: torch.Tensor
     importance: torch.Tensor | float = 1.0
     """Corrects for a sampler that did not draw from `old_logprobs`."""
+    reference_logprobs: torch.Tensor | None = None
+    values: torch.Tensor | None = None
+    old_values: torch.Tensor | None = None
+
+    def only(self, indices: torch.Tensor) -> "Tokens":
+        parts = (each[indices] if torch.is_tensor(each) else each for each in vars(self).values())
+        return Tokens(*parts)
 
 
 def truncated_importance(old: torch.Tensor, sampled: torch.Tensor, cap: float) -> torch.Tensor:
@@ -36,7 +43,24 @@ def policy_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
     gain = torch.where(advantage < 0, torch.maximum(gain, config.dual_clip * advantage), gain)
     if config.entropy_bonus:
         gain = gain + config.entropy_bonus * tokens.entropy
+    if tokens.reference_logprobs is not None:
+        gain = gain - config.kl_weight * divergence(tokens.logprobs, tokens.reference_logprobs)
     return -tokens.importance * gain
+
+
+def divergence(logprobs: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    """r - 1 - log r, with r = p_reference / p. Never negative; its mean is KL(p || reference)."""
+    log_ratio = (reference - logprobs).clamp(max=_MAX_LOG_RATIO)
+    return log_ratio.expm1() - log_ratio
+
+
+def value_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
+    """Half the squared error, with no gain from moving further than the clip in one update."""
+    values, old = tokens.values, tokens.old_values
+    assert values is not None and old is not None
+    clipped = old + (values - old).clamp(-config.value_clip, config.value_clip)
+    errors = torch.maximum((values - tokens.targets).square(), (clipped - tokens.targets).square())
+    return config.value_weight * errors / 2
 
 
 def imitation_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
@@ -47,4 +71,5 @@ def imitation_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
 LOSS_TERMS: dict[str, Callable[[Tokens, LearnerConfig], torch.Tensor]] = {
     "policy": policy_loss,
     "imitation": imitation_loss,
+    "value": value_loss,
 }

@@ -26,10 +26,13 @@ class Pack:
 def minibatches(groups: Sequence[Sequence[Sample]], calls: int) -> list[list[Sample]]:
     """Whole groups, added to a minibatch until it has `calls` calls."""
     batches: list[list[Sample]] = []
+    held = 0
     for group in filter(None, groups):
-        if not batches or len(batches[-1]) >= calls:
+        if not batches or held >= calls:
             batches.append([])
+            held = 0
         batches[-1].extend(group)
+        held += sum(sample.term != "value" for sample in group)  # that is a call's second sample
     return batches
 
 

@@ -17,7 +17,7 @@ from skillrise.learner.base import RankLost
 from skillrise.learner.config import LearnerConfig
 from skillrise.learner.ray_workers import Host, RankSetup, Reply
 from skillrise.models.policy import Policy
-from skillrise.types import Sample
+from skillrise.types import Call, Sample, Scored
 
 _FAREWELL_SECONDS = 10.0
 
@@ -67,6 +67,9 @@ class RayLearner:
 
     def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
         return dict(self._order("update", groups))
+
+    def score(self, calls: Sequence[Call]) -> list[Scored]:
+        return list(self._order("score", calls))
 
     def imitate(self, samples: Sequence[Sample], rate_scale: float) -> float:
         return float(self._order("imitate", samples, rate_scale))

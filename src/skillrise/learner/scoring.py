@@ -1,7 +1,7 @@
 """Log-probabilities of chosen tokens, under the distribution that each was drawn from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -24,6 +24,8 @@ class Scores:
 
     logprobs: torch.Tensor
     entropy: torch.Tensor
+    hidden: torch.Tensor | None = None
+    """The last hidden state before each token, if it was asked for."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,22 @@ _Draws = Sequence[tuple[_Distribution, Sequence[int]]]
 """Distributions, each with the tokens that were drawn from it."""
 
 
-def score(policy: Policy, pack: Pack, train_entropy: bool = False) -> Scores:
+def score(policy: Policy, pack: Pack, train_entropy: bool = False, hidden: bool = False) -> Scores:
     """Logits exist for one chunk of rows at a time, where the model's head allows that."""
+    if not hidden:
+        return _score(policy, pack, train_entropy)[0]
+    read: list[torch.Tensor] = []
+    head = policy.model.get_output_embeddings()
+    with head.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0][0])):
+        scores, numbers = _score(policy, pack, train_entropy)
+    if not policy.uses_tree:  # the head has read the end of one plain sequence
+        numbers = [row - pack.tokens + len(read[0]) for row in pack.rows]
+    states = read[0].index_select(0, torch.tensor(numbers, device=read[0].device))
+    return replace(scores, hidden=states)
+
+
+def _score(policy: Policy, pack: Pack, train_entropy: bool) -> tuple[Scores, list[int]]:
+    """Also gives the number of each token's distribution."""
     # Trials often meet the same prompt: they share one distribution, however many they are.
     drawn: dict[_Distribution, list[int]] = {}
     places = []
@@ -62,7 +78,9 @@ def score(policy: Policy, pack: Pack, train_entropy: bool = False) -> Scores:
     first = dict(zip(drawn, accumulate(map(len, drawn.values()), initial=0), strict=False))
     order = torch.tensor([first[each] + number for each, number in places], device=values.device)
     logprobs, entropy = values.index_select(0, order).unbind(1)
-    return Scores(logprobs, entropy if train_entropy else entropy.detach())
+    number_of = {distribution: number for number, distribution in enumerate(drawn)}
+    scores = Scores(logprobs, entropy if train_entropy else entropy.detach())
+    return scores, [number_of[each] for each, _ in places]
 
 
 def _by_chunks(

@@ -61,6 +61,8 @@ class ShardedLearner(Learner):
     def save_optimizer(self, folder: Path) -> None:
         state = {key: _local(value) for key, value in self._optimizer_state().items()}
         write_shard(folder, self._rank, self._ranks, state)
+        if self._rank == 0:
+            self._critic.save(folder)
 
     def load_optimizer(self, folder: Path) -> None:
         state = read_rows(folder, {name: self._rows(p) for name, p in self._parameters.items()})
@@ -70,6 +72,7 @@ class ShardedLearner(Learner):
                     entries[entry] = torch.empty_like(self._parameters[name])
                     _local(entries[entry]).copy_(rows)
         self._set_optimizer_state(state)
+        self._critic.load(folder)
 
     def _rows(self, parameter: torch.Tensor) -> range:
         """FSDP2 cuts as torch.chunk does: the last ranks may get fewer rows, or none."""
@@ -93,7 +96,21 @@ class ShardedLearner(Learner):
         tally = super()._backward(plan)
         # A pass without gradient leaves the root's weights gathered, and a step would miss them.
         self._policy.model.reshard()
+        if any("value" in work.denominators for work in plan):  # every rank has the whole head
+            head = self._critic.weight
+            head.grad = torch.zeros_like(head) if head.grad is None else head.grad
+            dist.all_reduce(head.grad)
         return Tally(*self._sum(astuple(tally)))
+
+    def _swap_reference(self) -> None:
+        self._policy.model.reshard()
+        super()._swap_reference()
+
+    def _from_all_ranks(self, found: dict[int, Any]) -> dict[int, Any]:
+        self._policy.model.reshard()
+        parts: list[Any] = [None] * self._ranks
+        dist.all_gather_object(parts, found)
+        return {number: each for part in parts for number, each in part.items()}
 
     def _clip_gradient(self) -> torch.Tensor:
         return _whole(super()._clip_gradient())

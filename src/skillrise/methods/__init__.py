@@ -5,7 +5,8 @@ import pkgutil
 from functools import cache
 
 from skillrise.errors import InputError, suggest
-from skillrise.methods.base import Method
+from skillrise.methods.base import Method, MethodConfig
+from skillrise.user_code import load_subclass
 
 
 @cache
@@ -18,6 +19,10 @@ def known_methods() -> dict[str, type[Method]]:
 
 
 def find_method(name: str) -> type[Method]:
+    """The class behind a known name, "module:Class", "file.py:Class", or a file with one class."""
+    if name.endswith(".py") or ":" in name:
+        kind: type[Method] = load_subclass(name, Method, MethodConfig)
+        return kind
     if name.lower() not in known_methods():
         raise InputError(f'no method "{name}". {suggest(name, known_methods())}')
     return known_methods()[name.lower()]

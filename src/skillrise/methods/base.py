@@ -1,20 +1,28 @@
 """A method is a program that plays, and a rule that credits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
 from skillrise.agent.roles import Agent
-from skillrise.section import Section
-from skillrise.types import Group, Key, Sample, Task, Trial
+from skillrise.section import MAYBE_PATH, NonNegative, Positive, Section
+from skillrise.types import Call, Curation, Episode, Group, Key, Sample, Scored, Task, Trial
+
+Scorer = Callable[[Sequence[Call]], list[Scored]]
+"""Runs calls through the learner as it is before the step's update, without gradient."""
 
 
 class MethodConfig(Section):
-    name: str = "skillrise"
+    name: Annotated[str, MAYBE_PATH] = "skillrise"
+    reward: Literal["win", "score"] = "win"
+    win_reward: Positive = 10.0
+    malformed_penalty: NonNegative = 0.5
 
 
 class Method(ABC):
     Config: ClassVar[type[MethodConfig]] = MethodConfig
+    fixes: ClassVar[Mapping[str, Any]] = {}
+    """Settings that make the method what it is, by dotted key. They win over a config's."""
 
     def __init__(self, config: MethodConfig) -> None:
         self.config = config
@@ -28,3 +36,34 @@ class Method(ABC):
     @abstractmethod
     def credit(self, group: Group) -> list[Sample]:
         """A sample for every call that counts. Pure; the group holds no crashed trial."""
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        """What training plays of a sequence, in at most `trials * len(tasks)` episodes."""
+        return await agent.together(self.play(agent, tasks, (*key, n)) for n in range(trials))
+
+    def credit_step(self, groups: Sequence[Group], score: Scorer) -> list[list[Sample]]:
+        """For a rule that looks across groups, or that asks the learner."""
+        return [self.credit(group) for group in groups]
+
+    def check_group(self, trials: int, tasks: int) -> None:  # noqa: B027 (most need none)
+        """Raise InputError if the method cannot work with groups of this size."""
+
+    def reward(self, episode: Episode) -> float:
+        earned = episode.score if self.config.reward == "score" else episode.won
+        return self.config.win_reward * earned
+
+    def solving(self, episode: Episode, advantage: float | Sequence[float]) -> list[Sample]:
+        """An episode's turns, with one advantage for all, or one for each."""
+        each = advantage if isinstance(advantage, Sequence) else [advantage] * len(episode.turns)
+        return [
+            self._sample(turn.call, target, turn.action is None)
+            for turn, target in zip(episode.turns, each, strict=True)
+        ]
+
+    def curating(self, curation: Curation, advantage: float) -> Sample:
+        return self._sample(curation.call, advantage, curation.fault is not None)
+
+    def _sample(self, call: Call, advantage: float, malformed: bool) -> Sample:
+        return Sample.uniform(call, advantage - self.config.malformed_penalty * malformed)

@@ -1,32 +1,22 @@
 """SkillRise (arXiv 2607.26784): solve, rewrite the document, and credit the two apart."""
 
 from collections.abc import Sequence
-from typing import Literal
-
-from pydantic import Field
+from functools import partial
 
 from skillrise.agent.roles import Agent
-from skillrise.methods.advantages import centred
+from skillrise.methods.advantages import by_position, centred, later_returns, whole_returns
 from skillrise.methods.base import Method, MethodConfig
-from skillrise.section import NonNegative, Positive
-from skillrise.types import Call, Curation, Ending, Episode, Group, Key, Sample, Task, Trial
+from skillrise.methods.plays import in_turn
+from skillrise.section import NonNegative, Share
+from skillrise.types import Group, Key, Sample, Task, Trial
 
 
 class SkillRiseConfig(MethodConfig):
-    gamma: float = Field(default=0.6, ge=0, le=1)
-    reward: Literal["win", "score"] = "win"
-    win_reward: Positive = 10.0
-    malformed_penalty: NonNegative = 0.5
+    gamma: Share = 0.6
     curate_weight: NonNegative = 1.0
     divide_by_std: bool = False
-
-
-def curation_returns(rewards: Sequence[float], gamma: float) -> list[float]:
-    """What each rewrite earned: G[k] = sum over j > k of gamma^(j - k) r[j]."""
-    tasks = len(rewards)
-    return [
-        sum(gamma ** (j - k) * rewards[j] for j in range(k + 1, tasks)) for k in range(tasks - 1)
-    ]
+    curate: bool = True
+    shared_return: bool = False
 
 
 class SkillRise(Method):
@@ -38,43 +28,27 @@ class SkillRise(Method):
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
     ) -> Trial:
-        episodes: list[Episode] = []
-        curations: list[Curation] = []
-        for position, task in enumerate(tasks):
-            document = curations[-1].document if curations else ""
-            episode = await agent.solve(task, document, (*key, position))
-            episodes.append(episode)
-            last = position == len(tasks) - 1 or (until_won and episode.won)
-            if last or episode.ending is Ending.CRASHED:
-                break
-            curations.append(await agent.curate(episode, (*key, position)))
-        return Trial(tuple(episodes), tuple(curations))
+        carry = agent.curate if self.config.curate else None
+        return await in_turn(agent, tasks, key, until_won, carry)
 
     def credit(self, group: Group) -> list[Sample]:
         config = self.config
-        rewards = [[self._reward(episode) for episode in trial.episodes] for trial in group]
-        solving = self._advantages(rewards)
-        curating = self._advantages([curation_returns(row, config.gamma) for row in rewards])
+        baseline = partial(centred, divide_by_std=config.divide_by_std)
+        rewards = [[self.reward(episode) for episode in trial.episodes] for trial in group]
+        if config.shared_return:
+            solve = curate = by_position(
+                [whole_returns(r, config.gamma) for r in rewards], baseline
+            )
+        else:
+            solve = by_position(rewards, baseline)
+            curate = by_position([later_returns(r, config.gamma) for r in rewards], baseline)
         samples = []
         for n, trial in enumerate(group):
             for k, episode in enumerate(trial.episodes):
-                for turn in episode.turns:
-                    samples.append(self._sample(turn.call, solving[k][n], turn.action is None))
+                samples += self.solving(episode, solve[n][k])
             for k, curation in enumerate(trial.curations):
-                advantage = config.curate_weight * curating[k][n]
-                samples.append(self._sample(curation.call, advantage, curation.fault is not None))
+                samples.append(self.curating(curation, config.curate_weight * curate[n][k]))
         return samples
-
-    def _reward(self, episode: Episode) -> float:
-        earned = episode.score if self.config.reward == "score" else episode.won
-        return self.config.win_reward * earned
-
-    def _advantages(self, returns: Sequence[Sequence[float]]) -> list[list[float]]:
-        """From returns[trial][position] to advantages[position][trial]."""
-        return [centred(peers, self.config.divide_by_std) for peers in zip(*returns, strict=True)]
-
-    def _sample(self, call: Call, advantage: float, malformed: bool) -> Sample:
-        return Sample.uniform(call, advantage - self.config.malformed_penalty * malformed)
 
 
 METHOD = SkillRise

@@ -4,6 +4,7 @@ import ctypes
 import platform
 import time
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -12,6 +13,7 @@ from skillrise.models.config import ModelConfig
 
 # bf16 rounds more and pays for casts, so it must be clearly faster to be chosen.
 _BF16_MARGIN = 1.5
+_MEASURING_SECONDS = 0.4
 _MALLOC_OPTIONS = {-1: 2**31 - 1, -4: 0}  # M_TRIM_THRESHOLD and M_MMAP_MAX
 
 
@@ -57,17 +59,21 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+@cache
 def _bf16_pays(device: str) -> bool:
     if device != "cpu":
         return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return _product_seconds(torch.float32) > _BF16_MARGIN * _product_seconds(torch.bfloat16)
+    # In turn and for a while: a shared machine can stall for all of a short measurement.
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + _MEASURING_SECONDS
+    while len(rounds) < 4 or time.perf_counter() < deadline:
+        rounds.append([_product_seconds(dtype) for dtype in (torch.float32, torch.bfloat16)])
+    wide, narrow = map(min, zip(*rounds, strict=True))
+    return bool(wide > _BF16_MARGIN * narrow)
 
 
 def _product_seconds(dtype: torch.dtype) -> float:
     inputs, weights = torch.ones(256, 512, dtype=dtype), torch.ones(1024, 512, dtype=dtype)
-    seconds = []
-    for _ in range(8):
-        started = time.perf_counter()
-        torch.nn.functional.linear(inputs, weights)
-        seconds.append(time.perf_counter() - started)
-    return min(seconds)
+    started = time.perf_counter()
+    torch.nn.functional.linear(inputs, weights)
+    return time.perf_counter() - started

@@ -13,7 +13,7 @@ from skillrise.preflight import Plan
 from skillrise.progress import Progress
 from skillrise.randomness import rng_for
 from skillrise.rollouts import Rollouts
-from skillrise.types import Call, Key, Request, Sample
+from skillrise.types import Call, Key, Request, Sample, distinct
 
 _TRIALS_PLAYED = 8
 _MEAN_EXPERT_TURNS = 8
@@ -28,7 +28,8 @@ class Step:
 
     episodes_played: int
     turns: float
-    """Of one episode."""
+    rewrites: float
+    """Both for one episode."""
     calls: float
     response_tokens: float
     row_tokens: float
@@ -94,8 +95,9 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool, progress: Progress
         listing = config.agent.model_copy(update={"restrict_actions": True})
         parts = vars(replace(rollouts.demonstrator(policy.chat), config=listing))
         agent = _StandIn(**parts, chat=policy.chat, restricted=config.agent.restrict_actions)
-        progress.stage("rehearsing", len(sequences) * trials)
-        played = rollouts.play(agent, sequences, trials, key, on_trial=progress.advance)
+        progress.stage("rehearsing", 1)
+        played = rollouts.play_groups(agent, sequences, trials, key)
+        progress.advance()
     groups = [[trial for trial in group if not trial.crashed] for group in played]
     whole = [trial for group in groups for trial in group]
     if not whole:
@@ -104,10 +106,8 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool, progress: Progress
     def is_trained(call: Call) -> bool:
         return bool(call.ids) and (call.role == "curate" or not curating_only)
 
-    samples = [
-        [Sample.uniform(call, 1.0) for trial in group for call in filter(is_trained, trial.calls())]
-        for group in groups
-    ]
+    made = [distinct((call,) for trial in group for call in trial.calls()) for group in groups]
+    samples = [[Sample.uniform(c, 1.0) for (c,) in group if is_trained(c)] for group in made]
     packs = [
         pack
         for batch in minibatches(samples, config.learner.minibatch_calls)
@@ -115,11 +115,13 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool, progress: Progress
     ]
     calls = [sample.call for group in samples for sample in group]
     lengths = [len(call.prompt_ids) + len(call.ids) for call in calls]
-    episodes = [episode for trial in whole for episode in trial.episodes]
-    scale = train.groups * train.trials / len(whole)
+    episodes = [each for (each,) in distinct((e,) for trial in whole for e in trial.episodes)]
+    intact = len(whole) / sum(map(len, played))
+    scale = train.groups * train.trials / (len(sequences) * trials * intact)
     return Step(
         episodes_played=len(episodes),
         turns=sum(len(episode.turns) for episode in episodes) / len(episodes),
+        rewrites=sum(c.role == "curate" for group in made for (c,) in group) / len(episodes),
         calls=scale * len(calls),
         response_tokens=scale * sum(len(call.ids) for call in calls),
         row_tokens=scale * sum(lengths),

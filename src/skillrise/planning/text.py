@@ -12,7 +12,7 @@ _MEMORY_ROWS = ("weights", "gradients", "optimiser", "activations", "cache", "pe
 def episode_lines(config: RunConfig, episodes: Episodes, step: Step | None) -> list[str]:
     train, warm_start = config.train, config.warm_start
     turns = step.turns if step else config.env.max_turns
-    rewrites = (train.tasks - 1) / train.tasks  # none follows a trial's last task
+    rewrites = step.rewrites if step else (train.tasks - 1) / train.tasks
 
     def row(name: str, count: int, calls_each: float) -> tuple[str, int, int]:
         return name, count, round(count * calls_each)

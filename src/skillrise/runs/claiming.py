@@ -11,6 +11,10 @@ from skillrise.errors import InputError
 _LOCK = ".lock"
 
 
+class InUse(InputError):
+    """Another process holds the folder."""
+
+
 @contextmanager
 def claimed(folder: Path, manifest: str) -> Iterator[None]:
     """The system drops the lock when its holder dies."""
@@ -22,7 +26,7 @@ def claimed(folder: Path, manifest: str) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
-        raise InputError(
+        raise InUse(
             f"{folder} is in use by a running command. Stop that, or choose another --out."
         ) from None
     except OSError as error:

@@ -1,6 +1,7 @@
 """Trials on disk: compressed JSONL, one trial a line."""
 
 import gzip
+import statistics
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,12 @@ class TrialRecord:
     def credited(
         cls, group: int, number: int, trial: Trial, samples: Sequence[Sample]
     ) -> "TrialRecord":
-        means = {id(s.call): sum(s.targets) / len(s.targets) for s in samples if s.targets}
+        own = {id(call) for call in trial.calls()}
+        means = {
+            id(s.call): statistics.fmean([s.targets[i] for i in s.call.chosen] or s.targets)
+            for s in samples
+            if s.targets and s.term != "value" and id(s.call) in own
+        }
         return cls(group, number, trial, tuple(means.get(id(call)) for call in trial.calls()))
 
 

@@ -30,6 +30,7 @@ def claim(run: RunFolder) -> Iterator["RunWriter"]:
 class RunWriter:
     def __init__(self, run: RunFolder) -> None:
         self.run = run
+        self.listeners: Sequence[Callable[[dict[str, Any]], None]] = ()
 
     def write_manifest(self, manifest: Manifest) -> None:
         atomic.write_file(self.run.manifest_file, _json(asdict(manifest)))
@@ -79,6 +80,8 @@ class RunWriter:
 
     def log(self, row: dict[str, Any]) -> None:
         atomic.append_line(self.run.metrics_file, json.dumps(row))
+        for listener in self.listeners:
+            listener(row)
 
     def save_checkpoint(self, state: State, save_weights: Saver, save_optimizer: Saver) -> None:
         with atomic.new_folder(self.run.checkpoint(state.step)) as folder:

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 
+from skillrise.blocking import run_to_end
 from skillrise.models.sources import is_adapter
 from skillrise.samplers.remote.connection import Connection
 from skillrise.samplers.remote.dialects import Weights
@@ -60,4 +61,4 @@ class Fleet:
         async def side_by_side() -> None:
             await asyncio.gather(*map(work, self.servers))
 
-        asyncio.run(side_by_side())
+        run_to_end(side_by_side())

@@ -1,0 +1,117 @@
+"""`compare`: several methods and seeds, on the same tasks and the same budget of episodes."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from skillrise.comparing.comparison import Comparison, Finished, compared
+from skillrise.comparing.entries import Entry, read_entries
+from skillrise.comparing.folder import CompareFolder
+from skillrise.config import CompareConfig, RunConfig
+from skillrise.config_reader import ConfigReader
+from skillrise.errors import SkillriseError
+from skillrise.evaluation import evaluate
+from skillrise.extras import require_extra
+from skillrise.metrics import tokens_computed
+from skillrise.progress import Progress
+from skillrise.randomness import seed_for
+from skillrise.runs.claiming import InUse
+from skillrise.runs.folder import RunFolder
+from skillrise.runs.writer import claim
+from skillrise.training import train_as_read
+
+
+def compare(
+    config: str | Path,
+    out: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Train and evaluate all that the config's [compare] section lists, in the folder `out`.
+
+    It skips what is finished there, and what another process is at work on.
+    """
+    reader = ConfigReader.from_file(Path(config).expanduser()).override(overrides)
+    folder, progress = CompareFolder(RunFolder.at(out).path), progress or Progress()
+    settings, entries = read_entries(reader)
+    require_extra("train", "scipy")
+    folder.check_free()
+    for entry in entries:
+        entry.check(folder.path, settings)
+    folder.begin([entry.name for entry in entries])
+
+    def finished(entry: Entry, seed: int) -> Finished | None:
+        identity = _identity(entry.reader(seed).read(), settings)
+        return folder.finished(entry.run(folder.path, seed), identity)
+
+    # Seed by seed, so that an interrupted comparison has something of every method.
+    laps = zip_longest(*([(entry, seed) for seed in entry.seeds] for entry in entries))
+    runs = [run for lap in laps for run in lap if run]
+    for number, (entry, seed) in enumerate(runs, start=1):
+        if not finished(entry, seed):
+            progress.note(f"Run {number} of {len(runs)}: {entry.name}, seed {seed}.")
+            with suppress(InUse):
+                _finish(entry, seed, folder, settings, progress)
+
+    found = {e.name: {seed: run for seed in e.seeds if (run := finished(e, seed))} for e in entries}
+    result = compared(
+        found, _measure(entries[0].reader(0).read(), settings), settings.pairs == "all"
+    )
+    missing = (f"{entry.name} seed {seed}" for entry, seed in runs if seed not in found[entry.name])
+    folder.write(result := replace(result, unfinished=tuple(missing)))
+    return result
+
+
+def _finish(
+    entry: Entry, seed: int, folder: CompareFolder, settings: CompareConfig, progress: Progress
+) -> None:
+    run, reader = entry.run(folder.path, seed), entry.reader(seed)
+    try:
+        train_as_read(reader, run, True, progress, auto_dtype=_dtype_so_far(folder))
+        with claim(run):
+            result = evaluate(
+                run.path,
+                mode=settings.mode,
+                checkpoint=settings.checkpoint,
+                split=settings.split,
+                baselines=False,
+                progress=progress,
+            )
+            (row,) = [row for row in result.rows if row.evaluated]
+            steps = [each for each in run.metrics() if each["kind"] == "train"]
+            finished = Finished(
+                identity=_identity(reader.read(), settings),
+                step=result.step,
+                wins=row.by_sequence,
+                episodes=sum(each["episodes"] + each["measuring_episodes"] for each in steps),
+                tokens=sum(map(tokens_computed, steps)),
+                seconds=sum(each["play_seconds"] + each["update_seconds"] for each in steps),
+            )
+            folder.keep(run, finished)
+    except SkillriseError as error:
+        advice = str(error).replace("go on with --resume", "run the same command again")
+        raise type(error)(f"{entry.name}, seed {seed}: {advice}") from error
+
+
+def _dtype_so_far(folder: CompareFolder) -> str | None:
+    """A measurement chooses the dtype, and must not choose another for the next run."""
+    manifests = (run.manifest() for runs in folder.runs().values() for run in runs)
+    return next((each.dtype for each in manifests if each.config["model"]["dtype"] == "auto"), None)
+
+
+def _identity(config: RunConfig, settings: CompareConfig) -> str:
+    """What may change while a run stays the same run, and would change its result."""
+    asked = [config.train.steps, config.eval.stored(), config.eval_tasks]
+    asked += [settings.mode, settings.split, settings.checkpoint]
+    return f"{seed_for(json.dumps(asked)):012x}"
+
+
+def _measure(config: RunConfig, settings: CompareConfig) -> str:
+    if settings.mode == "repeat":
+        return f"{settings.split} tasks won within {config.eval.attempts} attempts"
+    return f"{settings.split} tasks won{' after the first' * (config.eval_tasks > 1)}"

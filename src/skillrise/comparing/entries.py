@@ -1,0 +1,123 @@
+"""What one config asks to compare, and whether that would be fair."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skillrise import preflight
+from skillrise.config import CompareConfig, RunConfig
+from skillrise.config_reader import ConfigReader
+from skillrise.errors import InputError, suggest
+from skillrise.exam import held_out
+from skillrise.methods import known_methods
+from skillrise.resuming import stored_manifest
+from skillrise.runs.folder import RunFolder
+from skillrise.training import check_run
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")  # it names a folder, and stands in every table
+_SETTINGS = "compare.settings."
+_SHARED = ("seed", "env.", "eval.", "compare.")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the table: a method with its settings."""
+
+    name: str
+    seeds: tuple[int, ...]
+    settings: ConfigReader
+
+    def reader(self, seed: int) -> ConfigReader:
+        return self.settings.without().override({"seed": seed})
+
+    def run(self, folder: Path, seed: int) -> RunFolder:
+        return RunFolder(folder / self.name / f"seed-{seed}")
+
+    def check(self, folder: Path, compare: CompareConfig) -> None:
+        """All that would otherwise stop the comparison hours in."""
+        reader = self.reader(self.seeds[0])
+        with preflight.open_plan(reader) as plan:
+            check_run(reader, plan, self.run(folder, self.seeds[0]))
+            with reader.blame("eval.tasks"):
+                held_out(plan, plan.splits[compare.split], compare.mode, compare.split)
+            for seed in self.seeds:
+                seeded = replace(plan, config=self.reader(seed).read())
+                stored_manifest(self.run(folder, seed), seeded, resume=True)
+
+
+def read_entries(reader: ConfigReader) -> tuple[CompareConfig, list[Entry]]:
+    compare: CompareConfig = reader.section("compare", CompareConfig)
+    names = [name.strip().lower() for name in compare.methods]
+    with reader.blame("compare.methods"):
+        _check_names(names)
+    for name, table in compare.settings.items():
+        with reader.blame(*reader.keys_under(f"{_SETTINGS}{name.lower()}")):
+            if name.lower() not in names:
+                raise InputError(f'"{name}" has settings, but is not in compare.methods. Add it.')
+            if not isinstance(table, dict):
+                raise InputError(f"{_SETTINGS}{name} must be a table. Write [{_SETTINGS}{name}].")
+    shared = reader.without(*reader.keys_under("compare"))
+    entries = [_entry(name, reader, shared, compare) for name in names]
+    for key in shared.keys_under("method."):
+        if not any(key in entry.settings.keys_under("method.") for entry in entries):
+            with reader.blame(key):
+                raise InputError(f"none of the compared methods has {key}. Remove it.")
+    with reader.blame("compare.methods"):
+        _check_budgets({entry.name: entry.reader(0).read() for entry in entries})
+    return compare, entries
+
+
+def _check_names(names: Sequence[str]) -> None:
+    if not names:
+        raise InputError('there is nothing to compare. Add [compare] with methods = ["grpo", ...].')
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f'"{name:.80}" cannot name a row. Use up to 40 letters, digits, - and _. For your '
+                'own method, list a name, and set method = "FILE.py" under [compare.settings.NAME].'
+            )
+        if names.count(name) > 1:
+            raise InputError(f'"{name}" is listed twice. Remove one.')
+
+
+def _entry(name: str, reader: ConfigReader, shared: ConfigReader, compare: CompareConfig) -> Entry:
+    own = reader.lifted(f"{_SETTINGS}{name}.")
+    seeds, seeds_from = compare.seeds, reader.blame("compare.seeds")
+    if own.keys_under("seeds"):
+        seeds_from = own.blame("seeds")
+        seeds = own.only("seeds").section("", CompareConfig).seeds
+    with seeds_from:
+        if len(set(seeds)) < len(seeds):
+            raise InputError("a seed is listed twice, which is no new evidence. Remove one.")
+    own = own.without("seeds")
+    for key in (key for prefix in _SHARED for key in own.keys_under(prefix)):
+        with own.blame(key):
+            raise InputError(f"all methods share {key}. Set it outside [compare.settings].")
+    if name in known_methods():
+        own = ConfigReader().override({"method.name": name}, reader.source) | own
+    elif not own.keys_under(""):
+        with reader.blame("compare.methods"):
+            raise InputError(f'no method "{name}". {suggest(name, known_methods())}')
+    known = (shared | own).method().Config.model_fields
+    foreign = (key for key in shared.keys_under("method.") if key.split(".")[1] not in known)
+    return Entry(name, tuple(seeds), shared.without(*foreign) | own)
+
+
+def _check_budgets(configs: dict[str, RunConfig]) -> None:
+    """A method that does not train has no budget to keep."""
+    budgets = {
+        name: train.steps * train.groups * train.trials * train.tasks
+        for name, config in configs.items()
+        if (train := config.train).steps
+    }
+    lengths = {name: config.eval_tasks for name, config in configs.items()}
+    for values, what, fix in (
+        (budgets, "trains on {:,} episodes", "Make steps x groups x trials x tasks the same"),
+        (lengths, "is evaluated on sequences of {}", "Set eval.tasks"),
+    ):
+        if len(holders := {value: name for name, value in values.items()}) > 1:
+            (one, first), (other, second), *_ = holders.items()
+            raise InputError(
+                f"{first} {what.format(one)}, but {second} {what.format(other)}. {fix}."
+            )

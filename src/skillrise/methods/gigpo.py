@@ -1,0 +1,52 @@
+"""GiGPO: an episode's advantage, plus each turn's against the turns that saw the same."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from skillrise.methods.advantages import among_peers, centred
+from skillrise.methods.base import MethodConfig
+from skillrise.methods.plain import Plain
+from skillrise.section import NonNegative, Share
+from skillrise.types import Episode, Group, Sample
+
+
+class GigpoConfig(MethodConfig):
+    turn_discount: Share = 0.95
+    turn_weight: NonNegative = 1.0
+    divide_by_std: bool = False
+
+
+def observations(episode: Episode) -> Iterator[str]:
+    """What each turn saw. A malformed response leaves the world as it was."""
+    seen = episode.opening
+    for turn in episode.turns:
+        yield seen
+        seen = seen if turn.action is None else turn.result
+
+
+class Gigpo(Plain):
+    """No document; also compares the turns of a task's plays that saw the same observation."""
+
+    Config = GigpoConfig
+    config: GigpoConfig
+
+    def credit(self, group: Group) -> list[Sample]:
+        config = self.config
+        baseline = partial(centred, divide_by_std=config.divide_by_std)
+        placed = [(k, episode) for trial in group for k, episode in enumerate(trial.episodes)]
+        overall = among_peers([self.reward(e) for _, e in placed], [k for k, _ in placed], baseline)
+        returns = [
+            config.turn_discount**turns_left * self.reward(episode)
+            for _, episode in placed
+            for turns_left in reversed(range(len(episode.turns)))
+        ]
+        states = [(k, seen) for k, episode in placed for seen in observations(episode)]
+        local = iter(among_peers(returns, states, baseline))
+        samples = []
+        for (_, episode), advantage in zip(placed, overall, strict=True):
+            each = [advantage + config.turn_weight * next(local) for _ in episode.turns]
+            samples += self.solving(episode, each)
+        return samples
+
+
+METHOD = Gigpo

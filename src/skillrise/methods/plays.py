@@ -1,0 +1,28 @@
+"""Ways to play a sequence that methods share. They differ in what passes from task to task."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from skillrise.agent.roles import Agent
+from skillrise.types import Curation, Ending, Episode, Key, Task, Trial
+
+Carry = Callable[[Episode, Key], Awaitable[Curation | str]]
+"""The next task's document: a model's rewrite, or text that took no call."""
+
+
+async def in_turn(
+    agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool, carry: Carry | None = None
+) -> Trial:
+    """Without `carry`, every task is played with an empty document."""
+    episodes: list[Episode] = []
+    curations: list[Curation] = []
+    document = ""
+    for position, task in enumerate(tasks):
+        episodes.append(episode := await agent.solve(task, document, (*key, position)))
+        last = position == len(tasks) - 1 or (until_won and episode.won)
+        if last or episode.ending is Ending.CRASHED:
+            break
+        carried = await carry(episode, (*key, position)) if carry else ""
+        if isinstance(carried, Curation):
+            curations.append(carried)
+        document = carried if isinstance(carried, str) else carried.document
+    return Trial(tuple(episodes), tuple(curations))

@@ -1,0 +1,37 @@
+"""The control for a written document: the earlier attempts themselves, as they were."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from skillrise.agent.prompts import attempt_text
+from skillrise.agent.roles import Agent
+from skillrise.methods.advantages import centred
+from skillrise.methods.base import MethodConfig
+from skillrise.methods.plain import Plain
+from skillrise.methods.plays import in_turn
+from skillrise.types import Episode, Group, Key, Sample, Task, Trial
+
+
+class RawHistoryConfig(MethodConfig):
+    divide_by_std: bool = False
+
+
+class RawHistory(Plain):
+    """Show the earlier attempts in place of a document; credit the solver as skillrise does."""
+
+    Config = RawHistoryConfig
+    config: RawHistoryConfig
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        async def remember(episode: Episode, key: Key) -> str:
+            return agent.appended(episode.document, attempt_text(episode))
+
+        return await in_turn(agent, tasks, key, until_won, remember)
+
+    def credit(self, group: Group) -> list[Sample]:
+        return self.against_peers(group, partial(centred, divide_by_std=self.config.divide_by_std))
+
+
+METHOD = RawHistory

@@ -1,0 +1,129 @@
+"""SkillRise with branches: several rewrites of one attempt meet the same tasks and the same luck.
+
+A group is a tree. At each task of its trunk, one attempt is rewritten several times. Each rewrite,
+and the unchanged document, is then held by a few solvers for the following tasks. A solver's random
+key depends on its number and the task, never on its document. The trunk goes on from the first
+rewrite's first solver, so it is an ordinary trial.
+"""
+
+import statistics
+from collections.abc import Sequence
+from itertools import product
+
+from skillrise.agent.roles import Agent
+from skillrise.errors import InputError
+from skillrise.methods.advantages import among_peers, left_out
+from skillrise.methods.base import Method, MethodConfig
+from skillrise.methods.plays import in_turn
+from skillrise.section import Count, Share
+from skillrise.types import Curation, Ending, Episode, Group, Key, Sample, Task, Trial, distinct
+
+
+class BranchConfig(MethodConfig):
+    gamma: Share = 0.6
+    solvers: Count = 2
+    lookahead: Count | None = None
+
+
+class SkillRiseBranch(Method):
+    """Judge a rewrite against its siblings, and a solver against those with the same document."""
+
+    Config = BranchConfig
+    config: BranchConfig
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        return await in_turn(agent, tasks, key, until_won, agent.curate)
+
+    def check_group(self, trials: int, tasks: int) -> None:
+        if tasks < 2:
+            raise InputError("skillrise-branch has nothing to branch on. Raise train.tasks.")
+        if self._rewrites(trials, tasks) < 1:
+            needed = -(-self.config.solvers * (tasks + self._judged(tasks)) // tasks)
+            raise InputError(
+                f"the episodes of {trials} trials leave no room for a branch. Raise train.trials "
+                f"to {needed}, or lower method.solvers."
+            )
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        """Every path of the tree, as a trial. Paths share the very objects of their common part."""
+        solvers, played = range(self.config.solvers), dict[tuple[str, int, int], Episode]()
+
+        async def hold(documents: Sequence[str], positions: range) -> None:
+            # With the same document and key, a second play would repeat the first.
+            wanted = product(dict.fromkeys(documents), positions, solvers)
+            new = [each for each in wanted if each not in played]
+            jobs = (agent.solve(tasks[j], document, (*key, m, j)) for document, j, m in new)
+            played.update(zip(new, await agent.together(jobs), strict=True))
+
+        await hold([""], range(1))
+        paths = [Trial((played["", 0, m],)) for m in solvers]
+        trunk = paths[0]
+        for k in range(len(tasks) - 1):
+            if trunk.crashed:
+                break
+            attempt, ahead = trunk.episodes[k], self._ahead(k, len(tasks))
+            siblings = range(max(self._rewrites(trials, len(tasks)), 1))
+            rewrites = await agent.together(agent.curate(attempt, (*key, b, k)) for b in siblings)
+            await hold([attempt.document, *(each.document for each in rewrites)], ahead)
+            for rewrite, m in product([*rewrites, None], solvers):
+                document = rewrite.document if rewrite else attempt.document
+                paths.append(_grown(trunk, rewrite, [played[document, j, m] for j in ahead]))
+            trunk = _grown(trunk, rewrites[0], [played[rewrites[0].document, k + 1, 0]])
+        return paths
+
+    def credit(self, group: Group) -> list[Sample]:
+        episodes = distinct((e, k) for trial in group for k, e in enumerate(trial.episodes))
+        held = [(episode.document, k) for episode, k in episodes]
+        rewards = [self.reward(episode) for episode, _ in episodes]
+        samples = []
+        for (episode, _), gain in zip(episodes, among_peers(rewards, held, left_out), strict=True):
+            samples += self.solving(episode, gain)
+
+        earned: dict[tuple[str, int], list[float]] = {}
+        for place, reward in zip(held, rewards, strict=True):
+            earned.setdefault(place, []).append(reward)
+        tasks = max((len(trial.episodes) for trial in group), default=0)
+
+        def worth(document: str, k: int) -> float | None:
+            """None where crashes have left it unjudged."""
+            ahead = self._ahead(k, tasks)
+            if any((document, j) not in earned for j in ahead):
+                return None
+            gamma = self.config.gamma
+            return sum(gamma ** (j - k) * statistics.mean(earned[document, j]) for j in ahead)
+
+        for k in range(tasks - 1):
+            forks = [trial for trial in group if k < len(trial.curations)]
+            judged = [
+                (rewrite, value)
+                for (rewrite,) in distinct((trial.curations[k],) for trial in forks)
+                if (value := worth(rewrite.document, k)) is not None
+            ]
+            unchanged = worth(forks[0].episodes[k].document, k) if forks else None
+            returns = [value for _, value in judged] + ([] if unchanged is None else [unchanged])
+            samples += map(self.curating, (rewrite for rewrite, _ in judged), left_out(returns))
+        return samples
+
+    def _ahead(self, k: int, tasks: int) -> range:
+        """The tasks that judge a rewrite after task k."""
+        return range(k + 1, tasks)[: self.config.lookahead]
+
+    def _judged(self, tasks: int) -> int:
+        return sum(len(self._ahead(k, tasks)) for k in range(tasks - 1))
+
+    def _rewrites(self, trials: int, tasks: int) -> int:
+        """As many as the budget allows. The unchanged documents cost at most one play a task."""
+        return (trials * tasks // self.config.solvers - tasks) // self._judged(tasks)
+
+
+def _grown(trunk: Trial, rewrite: Curation | None, episodes: list[Episode]) -> Trial:
+    crashes = [n for n, episode in enumerate(episodes) if episode.ending is Ending.CRASHED]
+    episodes = episodes[: crashes[0] + 1] if crashes else episodes
+    return Trial((*trunk.episodes, *episodes), (*trunk.curations, *filter(None, [rewrite])))
+
+
+METHOD = SkillRiseBranch

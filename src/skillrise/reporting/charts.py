@@ -1,0 +1,142 @@
+"""Line charts with bands, as SVG. Pure."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#7a5cc7", "#8c6d31", "#808080", "#b2182b", "#6b9e00", "#17a2a2"),
+)
+_WIDTH, _HEIGHT = 480, 260
+_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 464, 34, 220
+_LEGEND_ROW, _LEGEND_CHARS, _CHAR_WIDTH = 18, 60, 6.8
+_MOST_DOTS = 40
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    colour: str
+    points: Sequence[Point]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_name: str
+    lines: Sequence[Line]
+    percent: bool = True
+    chance: float | None = None
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for line in self.lines for point in line.points]
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def svg(charts: Sequence[Chart], background: bool = False) -> str:
+    """Side by side, over one legend. A file of its own needs a `background`."""
+    width = _WIDTH * len(charts)
+    lines = {line.name: line for chart in charts for line in chart.lines if line.points}
+    legend, rows = _legend(list(lines.values()), width)
+    height = _HEIGHT + rows * _LEGEND_ROW + 4
+    titles = escape("; ".join(chart.title for chart in charts))
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" role="img" '
+        f'aria-label="{titles}" font-family="system-ui, sans-serif" font-size="12" '
+        f'fill="{"#222" if background else "currentColor"}">',
+        f'<rect width="{width}" height="{height}" fill="#fff"/>' * background,
+    ]
+    for number, chart in enumerate(charts):
+        parts += [f'<g transform="translate({number * _WIDTH})">', *_plot(chart), "</g>"]
+    return "".join([*parts, legend, "</svg>"])
+
+
+def ticks(low: float, high: float, whole: bool = False) -> list[float]:
+    """About five round numbers that span the range."""
+    rough = (high - low) / 5 or 1.0
+    power = 10.0 ** math.floor(math.log10(rough))
+    gap = max(next(n * power for n in (1, 2, 5, 10) if n * power >= rough), float(whole))
+    first = math.floor(low / gap)
+    return [n * gap for n in range(first, max(math.ceil(high / gap - 1e-9), first + 1) + 1)]
+
+
+def _plot(chart: Chart) -> Iterator[str]:
+    xs = ticks(min(p.x for p in chart.points), max(p.x for p in chart.points), whole=True)
+    top = max(max(p.high for p in chart.points), 0)
+    if chart.percent:
+        top = max(top, 0.05) if chart.chance is None and top < 0.2 else 1
+    ys = ticks(0, top)
+    show: Callable[[float], str] = (lambda y: f"{100 * y:.3g}%") if chart.percent else _short
+
+    def across(x: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * (x - xs[0]) / (xs[-1] - xs[0]), 1)
+
+    def up(y: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * y / ys[-1], 1)
+
+    def rule(y: float, style: str) -> str:
+        return f'<path d="M{_LEFT} {up(y)}H{_RIGHT}" stroke="#888" {style}/>'
+
+    yield _text(_LEFT, 18, chart.title, 'font-size="13" font-weight="600"')
+    yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 33, chart.x_name, 'text-anchor="middle"')
+    for y in ys:
+        yield rule(y, 'stroke-opacity=".25"') + _text(
+            _LEFT - 6, up(y) + 4, show(y), 'text-anchor="end"'
+        )
+    for x in xs:
+        yield _text(across(x), _BOTTOM + 17, _short(x), 'text-anchor="middle"')
+    if chart.chance is not None:
+        yield rule(chart.chance, 'stroke-dasharray="4 4"')
+    for line in chart.lines:
+        outline = [(p.x, p.high) for p in line.points] + [(p.x, p.low) for p in line.points[::-1]]
+        corners = " ".join(f"{across(x)},{up(y)}" for x, y in outline)
+        edge = f'stroke="{line.colour}" stroke-width="6"' * (len(line.points) == 1)
+        yield f'<polygon points="{corners}" fill="{line.colour}" opacity=".14" {edge}/>'
+    for line in chart.lines:
+        path = " ".join(f"{across(p.x)},{up(p.y)}" for p in line.points)
+        yield f'<polyline points="{path}" fill="none" stroke="{line.colour}" stroke-width="2">'
+        yield f"<title>{escape(line.name)}</title></polyline>"
+        for p in line.points if len(line.points) <= _MOST_DOTS else ():
+            band = f" [{show(p.low)}, {show(p.high)}]" * (p.low < p.high)
+            tip = escape(f"{line.name}: {show(p.y)}{band} at {_short(p.x)}")
+            yield f'<circle cx="{across(p.x)}" cy="{up(p.y)}" r="2.6" fill="{line.colour}">'
+            yield f"<title>{tip}</title></circle>"
+
+
+def _legend(lines: Sequence[Line], width: int) -> tuple[str, int]:
+    parts, x, row = [], float(_LEFT), 0
+    for line in lines:
+        name = line.name if len(line.name) <= _LEGEND_CHARS else f"{line.name[:_LEGEND_CHARS]}…"
+        room = 28 + _CHAR_WIDTH * len(name)
+        if x > _LEFT and x + room > width:
+            x, row = _LEFT, row + 1
+        y = _HEIGHT + 12 + row * _LEGEND_ROW
+        parts += [f'<path d="M{x:.1f} {y - 4}h12" stroke="{line.colour}" stroke-width="4"/>']
+        parts += [_text(x + 16, y, name)]
+        x += room
+    return "".join(parts), row + 1
+
+
+def _text(x: float, y: float, text: str, style: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(text)}</text>'
+
+
+def _short(number: float) -> str:
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if number >= size:
+            return f"{number / size:.3g}{letter}"
+    return f"{number:.3g}"

@@ -1,0 +1,85 @@
+"""The runs of a report, gathered into series whose runs differ only in their seed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from skillrise.comparing.comparison import Comparison
+from skillrise.comparing.folder import CompareFolder
+from skillrise.config import flatten
+from skillrise.errors import InputError
+from skillrise.results import EVALUATION_FORMAT, Evaluation
+from skillrise.resuming import MAY_CHANGE
+from skillrise.runs.folder import RunFolder, read_versioned
+
+_KEYS_IN_A_NAME = 2
+
+
+@dataclass(frozen=True)
+class Run:
+    """Each file is read once, so that a live run shows one state throughout."""
+
+    folder: RunFolder
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return flatten(self.folder.manifest().config)
+
+    @cached_property
+    def metrics(self) -> list[dict[str, Any]]:
+        return self.folder.metrics()
+
+    def rows(self, kind: str) -> list[dict[str, Any]]:
+        return [row for row in self.metrics if row.get("kind") == kind]
+
+    @cached_property
+    def evaluation(self) -> Evaluation | None:
+        """The one with the most rows, of the latest step; on test tasks if there is one."""
+        files = sorted(self.folder.evaluation_file("").glob("*/result.json"))
+        found = [read_versioned(file, Evaluation, EVALUATION_FORMAT) for file in files]
+        return max(
+            found,
+            key=lambda e: (e.split == "test", e.step, e.mode == "cross", len(e.rows), e.length),
+            default=None,
+        )
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    runs: Sequence[Run]
+
+
+def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]:
+    series: list[Series] = []
+    comparisons: list[Comparison] = []
+    alike: dict[str, list[Run]] = {}
+    for folder in {(each := RunFolder.at(path)).path.resolve(): each for path in paths}.values():
+        if (compared := CompareFolder(folder.path)).exists():
+            series += [Series(name, list(map(Run, runs))) for name, runs in compared.runs().items()]
+            comparisons += filter(None, [compared.result()])
+        else:
+            run = Run(folder)
+            alike.setdefault(json.dumps(_recipe(run), sort_keys=True), []).append(run)
+    firsts = [runs[0] for runs in alike.values()]
+    series += [Series(_name(runs[0], firsts), runs) for runs in alike.values()]
+    if not series:
+        raise InputError("there is no run to report on. Give a run's folder, or a comparison's.")
+    return series, comparisons
+
+
+def _recipe(run: Run) -> dict[str, Any]:
+    return {k: v for k, v in run.config.items() if k != "seed" and not k.startswith(MAY_CHANGE)}
+
+
+def _name(run: Run, all_runs: Sequence[Run]) -> str:
+    """Its method, and what sets it apart from other runs of that method."""
+    method, recipe = run.config["method.name"], _recipe(run)
+    peers = [_recipe(each) for each in all_runs if each.config["method.name"] == method]
+    keys = sorted({k for peer in peers for k in recipe | peer if recipe.get(k) != peer.get(k)})
+    details = [f"{key} {recipe.get(key, 'unset')}" for key in keys]
+    details = details if len(details) <= _KEYS_IN_A_NAME else [run.folder.path.absolute().name]
+    return ", ".join([Path(method).name, *details])
