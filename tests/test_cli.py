@@ -53,7 +53,8 @@ def test_list(capsys):
     assert main(["list", "methods"]) == main(["list", "envs"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
     envs = "alfworld gem gymnasium house openenv questions scienceworld searchqa textworld webshop"
-    assert names == ["skillrise", *envs.split()]
+    methods = "gigpo grpo lamer ppo raw-history react reflexion rloo skillrise skillrise-branch"
+    assert names == [*methods.split(), "zero-shot", *envs.split()]
 
 
 @pytest.mark.parametrize(("agent", "won"), [("expert", 9), ("idle", 0)])

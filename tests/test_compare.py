@@ -109,8 +109,42 @@ def test_a_run_that_another_process_holds_is_left_to_it_and_a_longer_run_is_judg
     with FileLock(out / "rloo" / "seed-0" / ".lock"):
         result = skillrise.compare(config, out, longer)
     assert (result.standings, result.unfinished) == ((), ("rloo seed 0",))
-    assert "left out: rloo seed 0" in (out / "comparison.txt").read_text()
+    assert "elsewhere: rloo seed 0" in (out / "comparison.txt").read_text()
     assert skillrise.compare(config, out, longer).standing("rloo").episodes == 48
+
+
+def test_an_edited_method_is_not_given_its_old_result(tmp_path):
+    code = (SMOKE.parent / "own-method.py").read_text()
+    (own := tmp_path / "own.py").write_text(code)
+    section = '[compare]\nmethods = ["mine"]\nseeds = [0]\nsettings.mine.method = "own.py"'
+    config, out = write(tmp_path, section), tmp_path / "out"
+    result = skillrise.compare(config, out, SMALL)
+    own.write_text(f"# a remark\n{code}")
+    assert skillrise.compare(config, out, SMALL) == result
+    own.write_text(code.replace("float(following.won)", "1.0"))
+    with pytest.raises(skillrise.InputError, match=r"method file has changed .* delete .*mine"):
+        skillrise.compare(config, out, SMALL)
+
+
+def test_a_diverged_row_does_not_hold_up_the_others(tmp_path):
+    section = '[compare]\nmethods = ["ppo", "grpo"]\nseeds = [0]\n'
+    config = write(tmp_path, f"{section}settings.ppo.learner.learning_rate = 1e30")
+    with pytest.raises(skillrise.SkillriseError, match=r"ppo, seed 0: .* Lower its learning rate"):
+        skillrise.compare(config, tmp_path / "out", SMALL)
+    table = json.loads((tmp_path / "out" / "comparison.json").read_text())
+    assert [each["name"] for each in table["standings"]] == ["grpo"]
+    assert table["unfinished"] == ["ppo seed 0"]
+
+
+def test_rows_whose_task_file_would_be_split_in_other_ways_are_refused(tmp_path, no_model):
+    rows = (f"What is {n} and one?,{n + 1},kind {n % 10}" for n in range(150))
+    (tmp_path / "sums.csv").write_text("\n".join(["question,answer,family", *rows]))
+    (config := tmp_path / "compare.toml").write_text(
+        'model = "tiny:llama"\nenv = "sums.csv"\neval.tasks = 2\n[compare]\n'
+        'methods = ["skillrise", "grpo"]\nsettings.grpo.train = {tasks = 1, trials = 24}'
+    )
+    with pytest.raises(skillrise.InputError, match="would meet other tasks"):
+        skillrise.compare(config, tmp_path / "out")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from skillrise.models.hardware import Hardware
 from skillrise.models.loading import load_policy
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
 from skillrise.runs.folder import RunFolder
-from skillrise.runs.records import TrialRecord, read_trials, write_trials
+from skillrise.runs.records import TrialRecord, credited_records, read_trials, write_trials
 from skillrise.skills.folder import read_skill
 from skillrise.skills.harvest import best_documents
 from skillrise.types import Call, Curation, Ending, Episode, Task, Trial
@@ -137,7 +137,13 @@ def test_a_real_runs_skills_are_valid_and_come_from_its_training_trials(smoke_ru
     ],
 )
 def test_the_document_that_later_tasks_won_with_is_preferred(trials, best):
-    assert best_documents([(1, [trial("f", *each) for each in trials])])["f"].text == best
+    assert best_documents([(1, [(trial("f", *each), 0) for each in trials])])["f"].text == best
+
+
+def test_an_episode_that_branches_share_counts_once():
+    trunk, twin = (trial("f", ("note", "won")) for _ in range(2))
+    records = credited_records(0, [trunk, trunk, trunk, twin], [])
+    assert best_documents([(1, [(each.trial, each.shared) for each in records])])["f"].uses == 2
 
 
 def test_only_a_familys_last_steps_count_and_a_long_run_is_not_read_whole():
@@ -145,7 +151,7 @@ def test_only_a_familys_last_steps_count_and_a_long_run_is_not_read_whole():
         for step in range(100, 0, -1):
             assert step > 82, "read too far"
             common = trial("common", ("old", "won") if step <= 90 else (f"new {step}", "lost"))
-            yield step, [common, *[trial("rare", ("seldom", "lost"))] * (step == 92)]
+            yield step, [(common, 0), *[(trial("rare", ("seldom", "lost")), 0)] * (step == 92)]
 
     found = best_documents(steps())
     assert (found["common"].text, found["rare"].text) == ("new 100", "seldom")

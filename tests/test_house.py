@@ -77,6 +77,15 @@ def test_the_script_follows_a_note_whether_it_is_right_or_wrong(level):
     assert wins / 600 == pytest.approx(env.chance, abs=0.05)
 
 
+@levels
+def test_the_script_follows_an_earlier_attempt_as_it_does_a_note(level):
+    env = House(HouseConfig(level=level))
+    for first, task, _ in sequences(env, 40):
+        _, log = episode(env, first, lambda actions: actions[0])
+        history = "".join(f"> {action}\n{result}\n" for action, result in log)
+        assert episode(env, task, lambda actions, text=history: env.demonstrate(text))[0]
+
+
 def test_splits_are_disjoint_and_share_no_thing():
     splits = {split: House(HouseConfig()).tasks(split) for split in SPLITS}
     check_splits(splits)

@@ -19,6 +19,7 @@ from skillrise.types import Call, Curation, Ending, Episode, Task, Trial, Turn
 HOUSE = find_environment("house")
 (TASKS,) = training_sequences(HOUSE(HOUSE.Config()).tasks("train"), 1, 3, (0,))
 ONE_STEP = {"train.steps": 1, "train.validate_every": 0, "warm_start.steps": 0}
+FROZEN = {"server.url": "http://127.0.0.1:9/v1", "server.model": "never-asked"}
 
 
 def method(name, **settings):
@@ -236,6 +237,7 @@ def test_every_method_trains_and_is_evaluated(tmp_path, name):
 def test_a_method_says_what_it_fixes(tmp_path):
     skillrise.train(SMOKE, tmp_path, {"method": "react"}, progress=(notes := Notes()))
     assert "react always has train.steps = 0" in notes
+    assert "max_solve_tokens = 16 leaves no room" in notes
 
 
 def test_too_few_trials_to_branch_are_refused(tmp_path, no_model):
@@ -272,3 +274,22 @@ def test_unusable_credit_is_named(tmp_path, credit, fault):
 def test_a_file_without_a_method_is_refused(tmp_path, no_model):
     with pytest.raises(skillrise.InputError, match=r"no subclass of skillrise\.Method"):
         skillrise.train(SMOKE, tmp_path, {"method": ROOT / "examples" / "custom.py"})
+
+
+def test_lamer_never_trains_on_the_easy_opener():
+    group, _ = play_group("lamer", searcher, tasks=TASKS[:1])
+    assert TASKS[0].opener
+    assert not any(each.task.opener for trial in group for each in trial.episodes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "skillrise-branch", "method.solvers": 1}, "method.solvers = 1"),
+        ({"method": "grpo"} | FROZEN, "nothing to train"),
+        ({"method.curate": False} | FROZEN, "nothing to train"),
+    ],
+)
+def test_a_method_that_would_learn_nothing_is_refused(tmp_path, no_model, settings, message):
+    with pytest.raises(skillrise.InputError, match=message):
+        skillrise.train(SMOKE, tmp_path, settings)

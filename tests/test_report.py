@@ -95,6 +95,20 @@ def test_markup_stays_text_and_a_rewrite_is_a_diff(run, visit):
     assert page.locator(".diff ins").all_text_contents() == [f"jar {MARKUP}"]
 
 
+def test_other_tasks_and_a_repeated_seed_get_lines_of_their_own(run, tmp_path):
+    again, other = (RunFolder(shutil.copytree(run.path, tmp_path / name)) for name in "ab")
+    manifest = json.loads(other.manifest_file.read_text()) | {"tasks_digest": "other"}
+    other.manifest_file.write_text(json.dumps(manifest))
+    series, _ = gather([run.path, again.path, changed(other, seed=1)])
+    assert [each.name.rpartition("/")[2] for each in series] == ["run", "a", "b"]
+
+
+def test_a_seed_that_has_not_begun_does_not_lower_the_cost(run, tmp_path):
+    (waiting := RunFolder(shutil.copytree(run.path, tmp_path / "a"))).metrics_file.write_text("")
+    alone, both = (gather(paths)[0] for paths in ([run.path], [run.path, changed(waiting, seed=1)]))
+    assert learning_charts(both)[2].points == learning_charts(alone)[2].points
+
+
 def test_seeds_share_a_line_and_other_settings_get_their_own(run, tmp_path):
     other, third = (RunFolder(shutil.copytree(run.path, tmp_path / name)) for name in "ab")
     rows = [row | {"later_success": 1.0} for row in run.metrics()]

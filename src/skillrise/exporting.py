@@ -121,7 +121,7 @@ def _check_weights(run: RunFolder, config: ModelConfig, step: int) -> None:
 def _documents(run: RunFolder, step: int, progress: Progress) -> dict[str, Candidate]:
     """trials/ holds training tasks alone, so no held-out task supplies text."""
     found = best_documents(
-        (number, (record.trial for record in read_trials(run.trials_file(number))))
+        (number, ((each.trial, each.shared) for each in read_trials(run.trials_file(number))))
         for number in reversed(run.trial_steps())
         if number <= step
     )

@@ -45,8 +45,10 @@ from skillrise.runs.trackers import check_trackers
 from skillrise.samplers.remote import own_vllm
 from skillrise.sequence_file import ListedSequences, match_sequences
 from skillrise.types import SPLITS, Key, Role, Split, Task
+from skillrise.user_code import file_digest
 
 _HOTTEST_IN_VLLM = 2
+_TOKENS_FOR_A_REASON = 48
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,12 @@ class Plan:
         built_in = vars(STYLES[self.config.agent.prompts]).values()
         own = [str(part) for part in vars(self.style).values() if part not in built_in]
         return f"{seed_for(*own):012x}" if own else ""
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """A digest of the user's method file and environment file, where they have one."""
+        names = {"method file": self.config.method.name, "environment file": self.config.env.name}
+        return {what: digest for what, name in names.items() if (digest := file_digest(name))}
 
     @property
     def tasks_digest(self) -> str:
@@ -137,6 +145,12 @@ def check_training(reader: ConfigReader, plan: Plan) -> None:
         check_trackers(train.trackers)
     with reader.blame("train.trials", "method.name"):
         plan.method.check_group(train.trials, train.tasks)
+    if plan.config.has_frozen_solver and train.steps and not plan.method.writes:
+        with reader.blame("method.curate", "method.name"):
+            raise InputError(
+                f"the solver is frozen, and {plan.config.method.name} writes no document here, so "
+                "there is nothing to train. Choose another method, or set train.steps = 0."
+            )
     with reader.blame("train.tasks"):
         if not plan.listed:
             check_families(plan.splits["train"], "train", train.tasks, "train.tasks")
@@ -291,6 +305,11 @@ def cautions(plan: Plan) -> Iterator[str]:
         )
     elif plan.validates:
         yield from unused_families(plan.splits["validation"], "validation", train.tasks)
+    if config.agent.prompts == "full" and config.agent.max_solve_tokens < _TOKENS_FOR_A_REASON:
+        yield (
+            "The full prompts ask for a reason before each action, and agent.max_solve_tokens = "
+            f"{config.agent.max_solve_tokens} leaves no room for one."
+        )
     if config.train.trials == 1:
         yield "With train.trials = 1 no trial has a peer, so rewards give no advantage."
     if config.train.tasks == 1:

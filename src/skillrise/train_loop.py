@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 from skillrise.curriculum import held_out_sequences
@@ -24,7 +25,7 @@ from skillrise.models.policy import Policy
 from skillrise.progress import Progress
 from skillrise.rollouts import Rollouts
 from skillrise.runs.folder import State
-from skillrise.runs.records import TrialRecord, write_trials
+from skillrise.runs.records import credited_records, write_trials
 from skillrise.runs.writer import RunWriter
 from skillrise.samplers.remote.fleet import Fleet
 from skillrise.samplers.remote.lookahead import Lookahead
@@ -134,11 +135,7 @@ class TrainLoop:
 
         metrics = trial_metrics(trials) | credit_metrics(credited) | update | played.costs
         metrics |= {"staleness": staleness, "update_seconds": time.monotonic() - started}
-        records = (
-            TrialRecord.credited(g, n, trial, credited[g])
-            for g, group in enumerate(groups)
-            for n, trial in enumerate(group)
-        )
+        records = chain(*map(credited_records, count(), groups, credited))
         write_trials(self._writer.run.trials_file(step), records)
         self._writer.log({"kind": "train", "step": step} | metrics)
         gap = self._fleet and gap_notice(metrics)

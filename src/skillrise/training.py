@@ -171,7 +171,8 @@ def _train(
         dtype=hardware.dtype,
         threads=hardware.threads,
         versions={package: version(package) for package in _RECORDED_PACKAGES}
-        | {"model": cached_revision(config.model.name) or "local"},
+        | {"model": cached_revision(config.model.name) or "local"}
+        | plan.own_code,
         tasks_digest=plan.tasks_digest,
         prompts_digest=plan.prompts_digest,
     )

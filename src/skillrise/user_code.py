@@ -1,5 +1,6 @@
 """Loads what a user names as "file.py:name" or "module:name"."""
 
+import ast
 import importlib
 import importlib.util
 import inspect
@@ -80,6 +81,14 @@ def load_subclass(target: str, base: type, config: type, hint: str = "") -> Any:
             "super().__init__(config) in it."
         ) from None
     return kind
+
+
+def file_digest(target: str) -> str | None:
+    """Of the code in "file.py" or "file.py:name". Comments and layout do not count."""
+    source = target if target.endswith(".py") else target.rpartition(":")[0]
+    if not source.endswith(".py"):
+        return None
+    return f"{seed_for(ast.unparse(ast.parse(Path(source).read_bytes()))):012x}"[:12]
 
 
 def defined_in(module: ModuleType) -> dict[str, Any]:

@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from skillrise.comparing.comparison import Comparison, Finished, compared
-from skillrise.comparing.entries import Entry, read_entries
+from skillrise.comparing.entries import Entry, check_entries, read_entries
 from skillrise.comparing.folder import CompareFolder
 from skillrise.config import CompareConfig, RunConfig
 from skillrise.config_reader import ConfigReader
-from skillrise.errors import SkillriseError
+from skillrise.errors import Diverged, SkillriseError
 from skillrise.evaluation import evaluate
 from skillrise.extras import require_extra
 from skillrise.metrics import tokens_computed
@@ -41,8 +40,7 @@ def compare(
     settings, entries = read_entries(reader)
     require_extra("train", "scipy")
     folder.check_free()
-    for entry in entries:
-        entry.check(folder.path, settings)
+    check_entries(entries, folder.path, settings)
     folder.begin([entry.name for entry in entries])
 
     def finished(entry: Entry, seed: int) -> Finished | None:
@@ -52,11 +50,16 @@ def compare(
     # Seed by seed, so that an interrupted comparison has something of every method.
     laps = zip_longest(*([(entry, seed) for seed in entry.seeds] for entry in entries))
     runs = [run for lap in laps for run in lap if run]
+    diverged = []
     for number, (entry, seed) in enumerate(runs, start=1):
         if not finished(entry, seed):
             progress.note(f"Run {number} of {len(runs)}: {entry.name}, seed {seed}.")
-            with suppress(InUse):
+            try:
                 _finish(entry, seed, folder, settings, progress)
+            except InUse:
+                continue
+            except Diverged as error:  # which is no reason to hold up the other rows
+                diverged.append(error)
 
     found = {e.name: {seed: run for seed in e.seeds if (run := finished(e, seed))} for e in entries}
     result = compared(
@@ -64,6 +67,8 @@ def compare(
     )
     missing = (f"{entry.name} seed {seed}" for entry, seed in runs if seed not in found[entry.name])
     folder.write(result := replace(result, unfinished=tuple(missing)))
+    if diverged:
+        raise SkillriseError(f"{diverged[0]} The other runs' table is in {folder.path}.")
     return result
 
 
@@ -94,6 +99,11 @@ def _finish(
             )
             folder.keep(run, finished)
     except SkillriseError as error:
+        if isinstance(error.__cause__, Diverged):
+            raise Diverged(
+                f"{entry.name}, seed {seed}: {error.__cause__}. Lower its learning rate, delete "
+                f"{run.path.parent}, and run the same command again."
+            ) from error
         advice = str(error).replace("go on with --resume", "run the same command again")
         raise type(error)(f"{entry.name}, seed {seed}: {advice}") from error
 

@@ -34,16 +34,42 @@ class Entry:
     def run(self, folder: Path, seed: int) -> RunFolder:
         return RunFolder(folder / self.name / f"seed-{seed}")
 
-    def check(self, folder: Path, compare: CompareConfig) -> None:
-        """All that would otherwise stop the comparison hours in."""
+    def check(self, folder: Path, compare: CompareConfig) -> object:
+        """All that would otherwise stop the comparison hours in. Returns what rows must share."""
         reader = self.reader(self.seeds[0])
         with preflight.open_plan(reader) as plan:
             check_run(reader, plan, self.run(folder, self.seeds[0]))
             with reader.blame("eval.tasks"):
-                held_out(plan, plan.splits[compare.split], compare.mode, compare.split)
+                exam, _ = held_out(plan, plan.splits[compare.split], compare.mode, compare.split)
             for seed in self.seeds:
-                seeded = replace(plan, config=self.reader(seed).read())
-                stored_manifest(self.run(folder, seed), seeded, resume=True)
+                self._check_stored(folder, replace(plan, config=self.reader(seed).read()))
+            env = plan.config.env.stored() | {"sequence_length": None}
+            ids = [sorted(task.id for task in tasks) for tasks in plan.splits.values()]
+            return env, plan.config.eval.stored(), ids, [[t.id for t in each] for each in exam]
+
+    def _check_stored(self, folder: Path, plan: preflight.Plan) -> None:
+        way_out = f"delete {folder / self.name} to redo that row"
+        try:
+            stored = stored_manifest(self.run(folder, plan.config.seed), plan, resume=True)
+        except InputError as error:
+            cause = str(error).rpartition(". ")[0] or str(error)
+            raise InputError(f"{cause}. Undo the change, or {way_out}.") from error
+        for what, digest in plan.own_code.items() if stored else ():
+            if stored and stored.versions.get(what, digest) != digest:
+                raise InputError(
+                    f"the {what} has changed since {self.name} was trained. Restore it, or "
+                    f"{way_out}."
+                )
+
+
+def check_entries(entries: Sequence[Entry], folder: Path, compare: CompareConfig) -> None:
+    first, *others = [entry.check(folder, compare) for entry in entries]
+    for entry, shared in zip(entries[1:], others, strict=True):
+        if shared != first:
+            raise InputError(
+                f"{entry.settings.source}: {entries[0].name} and {entry.name} would meet other "
+                "tasks, or be evaluated in other ways. For a task file, set env.sequence_length."
+            )
 
 
 def read_entries(reader: ConfigReader) -> tuple[CompareConfig, list[Entry]]:

@@ -63,7 +63,7 @@ def remarks(result: Comparison) -> Iterator[str]:
     if result.crashed:
         yield f"Left out of every run, for a crash in one: {counted(result.crashed, 'sequence')}."
     if result.unfinished:
-        yield f"Still at work in another process, and left out: {', '.join(result.unfinished)}."
+        yield f"Left out, as diverged or at work elsewhere: {', '.join(result.unfinished)}."
 
 
 def _text(result: Comparison) -> str:

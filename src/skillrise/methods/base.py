@@ -47,6 +47,11 @@ class Method(ABC):
         """For a rule that looks across groups, or that asks the learner."""
         return [self.credit(group) for group in groups]
 
+    @property
+    def writes(self) -> bool:
+        """Whether the model writes anything, which is all that trains beside a frozen solver."""
+        return True
+
     def check_group(self, trials: int, tasks: int) -> None:  # noqa: B027 (most need none)
         """Raise InputError if the method cannot work with groups of this size."""
 

@@ -5,6 +5,7 @@ G[e] - r[e]                                           for the reflection after i
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from skillrise.agent.roles import Agent
 from skillrise.methods.advantages import by_position, centred, later_returns, whole_returns
@@ -33,8 +34,8 @@ class Lamer(Method):
     async def play_group(
         self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
     ) -> list[Trial]:
-        """One of the sequence's tasks, with as many attempts as it has tasks."""
-        attempts = [rng_for(*key, "task").choice(tasks)] * len(tasks)
+        """One of the sequence's tasks, as repeat mode plays it, once for each of its tasks."""
+        attempts = [replace(rng_for(*key, "task").choice(tasks), opener=False)] * len(tasks)
         return await agent.together(
             self.play(agent, attempts, (*key, n), until_won=True) for n in range(trials)
         )

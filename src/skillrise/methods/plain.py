@@ -20,6 +20,10 @@ class Plain(Method):
     ) -> Trial:
         return await in_turn(agent, tasks, key, until_won)
 
+    @property
+    def writes(self) -> bool:
+        return False
+
     def credit(self, group: Group) -> list[Sample]:
         return []
 

@@ -25,6 +25,10 @@ class SkillRise(Method):
     Config = SkillRiseConfig
     config: SkillRiseConfig
 
+    @property
+    def writes(self) -> bool:
+        return self.config.curate
+
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
     ) -> Trial:

@@ -10,6 +10,8 @@ import statistics
 from collections.abc import Sequence
 from itertools import product
 
+from pydantic import Field
+
 from skillrise.agent.roles import Agent
 from skillrise.errors import InputError
 from skillrise.methods.advantages import among_peers, left_out
@@ -21,7 +23,7 @@ from skillrise.types import Curation, Ending, Episode, Group, Key, Sample, Task,
 
 class BranchConfig(MethodConfig):
     gamma: Share = 0.6
-    solvers: Count = 2
+    solvers: int = Field(default=2, ge=2, le=4096)  # a solver needs a peer
     lookahead: Count | None = None
 
 
@@ -43,7 +45,7 @@ class SkillRiseBranch(Method):
             needed = -(-self.config.solvers * (tasks + self._judged(tasks)) // tasks)
             raise InputError(
                 f"the episodes of {trials} trials leave no room for a branch. Raise train.trials "
-                f"to {needed}, or lower method.solvers."
+                f"to {needed}{', or lower method.solvers' * (self.config.solvers > 2)}."
             )
 
     async def play_group(

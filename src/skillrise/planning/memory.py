@@ -108,7 +108,7 @@ def processes(config: RunConfig, shape: Shape, step: Step | None) -> list[Proces
         "each learner" if scale.learners else "learner",
         weights=weights / ranks,
         gradients=shape.trained * _FP32 / ranks,
-        optimiser=2 * shape.trained * _FP32 / ranks,
+        optimiser=(2 + bool(config.learner.kl_weight)) * shape.trained * _FP32 / ranks,
         activations=activations,
     )
     cache = _cached_tokens(config, step) * 2 * shape.layers * shape.keys * narrow

@@ -42,7 +42,7 @@ def learning_charts(series: Sequence[Series]) -> list[Chart]:
             return statistics.fmean(
                 sum(tokens_computed(row) for row in rows if row["step"] <= step)
                 for rows in reached
-                if not rows or rows[-1]["step"] >= step
+                if rows and rows[-1]["step"] >= step
             )
 
         return replace(line, points=[replace(point, x=spent(point.x)) for point in line.points])

@@ -37,12 +37,13 @@ class Run:
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
-        """The one with the most rows, of the latest step; on test tasks if there is one."""
-        files = sorted(self.folder.evaluation_file("").glob("*/result.json"))
+        """The fullest of the latest step, on test tasks if there is one. Of equals, the newest."""
+        results = self.folder.evaluation_file("").glob("*/result.json")
+        files = sorted(results, key=lambda file: file.stat().st_mtime, reverse=True)
         found = [read_versioned(file, Evaluation, EVALUATION_FORMAT) for file in files]
         return max(
             found,
-            key=lambda e: (e.split == "test", e.step, e.mode == "cross", len(e.rows), e.length),
+            key=lambda e: (e.split == "test", e.step, e.mode == "cross", len(e.rows), e.sequences),
             default=None,
         )
 
@@ -63,9 +64,15 @@ def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]
             comparisons += filter(None, [compared.result()])
         else:
             run = Run(folder)
-            alike.setdefault(json.dumps(_recipe(run), sort_keys=True), []).append(run)
+            recipe = [_recipe(run), folder.manifest().tasks_digest]
+            peers = alike.get(key := json.dumps(recipe, sort_keys=True), [])
+            repeats = any(peer.config["seed"] == run.config["seed"] for peer in peers)
+            alike.setdefault(str(folder.path) if repeats else key, []).append(run)
     firsts = [runs[0] for runs in alike.values()]
-    series += [Series(_name(runs[0], firsts), runs) for runs in alike.values()]
+    names = [_name(first, firsts) for first in firsts]
+    for name, runs in zip(names, alike.values(), strict=True):
+        place = "/".join(runs[0].folder.path.absolute().parts[-2:])
+        series.append(Series(name if names.count(name) == 1 else f"{name}, {place}", runs))
     if not series:
         raise InputError("there is no run to report on. Give a run's folder, or a comparison's.")
     return series, comparisons

@@ -3,8 +3,9 @@
 import gzip
 import statistics
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -21,18 +22,24 @@ class TrialRecord:
     trial: Trial
     advantages: tuple[float | None, ...] = ()
     """For each call in order, the mean of its targets, or None if it was not trained on."""
+    shared: int = 0
+    """Where trials branch: how many of its first episodes an earlier one of the group holds."""
 
-    @classmethod
-    def credited(
-        cls, group: int, number: int, trial: Trial, samples: Sequence[Sample]
-    ) -> "TrialRecord":
-        own = {id(call) for call in trial.calls()}
-        means = {
-            id(s.call): statistics.fmean([s.targets[i] for i in s.call.chosen] or s.targets)
-            for s in samples
-            if s.targets and s.term != "value" and id(s.call) in own
-        }
-        return cls(group, number, trial, tuple(means.get(id(call)) for call in trial.calls()))
+
+def credited_records(
+    group: int, trials: Sequence[Trial], samples: Sequence[Sample]
+) -> Iterator[TrialRecord]:
+    means = {
+        id(s.call): statistics.fmean([s.targets[i] for i in s.call.chosen] or s.targets)
+        for s in samples
+        if s.targets and s.term != "value"
+    }
+    held: set[int] = set()
+    for number, trial in enumerate(trials):
+        advantages = tuple(means.get(id(call)) for call in trial.calls())
+        shared = len(list(takewhile(held.__contains__, map(id, trial.episodes))))
+        held.update(map(id, trial.episodes))
+        yield TrialRecord(group, number, trial, advantages, shared)
 
 
 _RECORD = TypeAdapter(TrialRecord)

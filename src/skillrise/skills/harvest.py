@@ -24,9 +24,12 @@ class Candidate:
         return self.wins > 0, (self.wins + 1) / (self.uses + 2), self.step, self.tasks_seen
 
 
-def best_documents(steps: Iterable[tuple[int, Iterable[Trial]]]) -> dict[str, Candidate | None]:
+def best_documents(
+    steps: Iterable[tuple[int, Iterable[tuple[Trial, int]]]],
+) -> dict[str, Candidate | None]:
     """By family, from steps given newest first. A family that got no document has None.
 
+    Each trial comes with the number of its first episodes that another trial has brought already.
     A family's candidates come from the `RECENT_STEPS` steps that end with its last document.
     Reading stops once that many steps have brought no new family, as a long run is large.
     """
@@ -35,13 +38,13 @@ def best_documents(steps: Iterable[tuple[int, Iterable[Trial]]]) -> dict[str, Ca
     since_news = 0
     for step, trials in steps:
         known = len(families), len(latest)
-        for trial in trials:
+        for trial, shared in trials:
             for position, episode in enumerate(trial.episodes):
                 candidates = families.setdefault(family := episode.task.family, {})
                 text = trial.curations[position].document if position < len(trial.curations) else ""
                 if text.strip() and latest.setdefault(family, step) - step < RECENT_STEPS:
                     candidate = candidates.setdefault(text, Candidate(text, step, position + 1))
-                    for later in trial.episodes[position + 1 : position + 2]:
+                    for later in trial.episodes[max(position + 1, shared) : position + 2]:
                         candidate.wins += later.won
                         candidate.uses += later.ending is not Ending.CRASHED
         since_news = since_news + 1 if known == (len(families), len(latest)) else 1

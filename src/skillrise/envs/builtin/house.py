@@ -5,6 +5,7 @@ so only a document can lift them above chance.
 """
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -110,15 +111,12 @@ class House(Environment):
         return f"{self._habits.procedure[len(self._steps_done)]} machine"
 
     def demonstrate(self, document: str) -> str:
-        """Do what the document says, right or wrong; else guess. Never reads the habits."""
-        if not self._missing:
-            advice = [f"{word} machine" for word in document.split() if word in STEPS]
+        """Follow a note, right or wrong, or an earlier attempt; else guess. Reads no habit."""
+        if self._missing:
+            advice = [f"open {p}" for p in PLACES if self._points_to(p, document)]
         else:
-            advice = [
-                f"open {place}"
-                for place in PLACES
-                if _advice(self.level, self._missing[0], place) in document
-            ]
+            worked = re.findall(r"> (\w+) machine\nIt (?:clicks|starts)", document)
+            advice = [f"{word} machine" for word in worked or document.split() if word in STEPS]
         actions = self._actions()
         guess = rng_for("guess", self._task.seed, self._task.id, *actions).choice(actions)
         return next((action for action in advice if action in actions), guess)
@@ -131,6 +129,11 @@ class House(Environment):
         if habits.procedure:
             sentences.append("First {} the machine, then {} it.".format(*habits.procedure))
         return " ".join(sentences)
+
+    def _points_to(self, place: str, document: str) -> bool:
+        colour = self._missing[0]
+        seen = rf"Found it in the {place}\.|The {place} holds the {colour} "
+        return _advice(self.level, colour, place) in document or bool(re.search(seen, document))
 
     def _actions(self) -> list[str]:
         if self._missing:
