@@ -108,10 +108,7 @@ def only(workload: Workload, wanted: Callable[[Recorded], bool]) -> Workload:
 
 
 def compare(name: str, setup: Setup, args: argparse.Namespace) -> dict:
-    """A peer shares nothing between tasks, so a long step of its own runs a task at a time.
-
-    skillrise runs its whole step before each piece, and so meets the same moods of the machine.
-    """
+    """A peer shares nothing between tasks, so a long step of its own runs a task at a time."""
     workload, tuning = record(name, args), args.trl or TRL_TUNING[name]
     pieces = by_task(workload) if name == "alfworld" else [workload]
 
@@ -130,7 +127,8 @@ def compare(name: str, setup: Setup, args: argparse.Namespace) -> dict:
     runs: dict[str, list[dict]] = {trainer: [] for trainer in args.trainers}
     for number, piece in enumerate(pieces * args.repeats):
         for trainer in runs:
-            runs[trainer].append(run(trainer, workload if trainer == OURS else piece, number))
+            if trainer != OURS or number % len(pieces) == 0:
+                runs[trainer].append(run(trainer, workload if trainer == OURS else piece, number))
     for peer in runs.keys() - {OURS}:
         starts = range(0, len(runs[peer]), len(pieces))
         runs[peer] = [_joined(runs[peer][start : start + len(pieces)]) for start in starts]
