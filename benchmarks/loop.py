@@ -28,7 +28,7 @@ from skillrise.progress import Progress
 from skillrise.runs.folder import RunFolder
 from skillrise.types import Call, Sample
 
-GROUPS, MEMORY_CALLS = 10, 32
+GROUPS, MEMORY_CALLS = 10, 16
 
 
 class Laps(Progress):
@@ -87,7 +87,7 @@ def main() -> None:
 
     hardware = choose_hardware(ModelConfig(device="cpu"))
     setup = Setup(args.model, hardware.dtype, hardware.threads, False)
-    few, many = apart(steps, setup, GROUPS, 5), apart(steps, setup, 10 * GROUPS, 2)
+    few, many = apart(steps, setup, GROUPS, 3), apart(steps, setup, 10 * GROUPS, 1)
     sizes = ((MEMORY_CALLS, 1024), (10 * MEMORY_CALLS, 1024), (MEMORY_CALLS, 2048))
     figures = {
         "machine": machine() | {"dtype": setup.dtype, "threads": setup.threads},

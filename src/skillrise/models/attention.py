@@ -47,14 +47,21 @@ def by_blocks(
     as_products: bool,
 ) -> torch.Tensor:
     if as_products:
-        output: torch.Tensor = _Products.apply(query, key, value, views, scale)  # type: ignore[no-untyped-call]
-        return output
+        sizes = _heads_at_once(key)
+        parts = zip(*(torch.split(each, sizes) for each in (query, key, value)), strict=True)
+        return torch.cat([_Products.apply(*part, views, scale) for part in parts])  # type: ignore[no-untyped-call]
     queries = torch.split(query, [view.rows.stop - view.rows.start for view in views], dim=1)
     outputs = [
         fused(rows, *_gathered(key, value, view), view.mask, scale)
         for rows, view in zip(queries, views, strict=True)
     ]
     return torch.cat(outputs, dim=1)
+
+
+def _heads_at_once(key: torch.Tensor) -> list[int]:
+    """In fp32 each thread takes whole matrices, so heads that are left over go one by one."""
+    over = len(key) % torch.get_num_threads() if key.dtype == torch.float32 else 0
+    return [size for size in (len(key) - over, *[1] * over) if size]
 
 
 def _gathered(

@@ -19,7 +19,8 @@ from skillrise.models.attention import View, by_blocks
 
 TREE_ATTENTION = "skillrise_tree"
 
-_BLOCK_ROWS = {"cpu": 256}  # beyond this, too much of a block is masked
+# Beyond these, too much of a block is masked, or its scores leave the processor's cache.
+_BLOCK_ROWS = {("cpu", torch.bfloat16): 256, ("cpu", torch.float32): 128}
 _BLOCK_ROWS_ELSEWHERE = 1024
 # A block may hold as many masked pairs as real ones, plus about the cost of starting another.
 _FREE_PAIRS = 8192
@@ -154,7 +155,7 @@ class Tree:
     def _seen(self, repeats: int, window: int | None, like: torch.Tensor) -> list[View]:
         """Built once for all the layers that are alike."""
         if (kind := (repeats, window, like.dtype)) not in self._views:
-            most = _BLOCK_ROWS.get(self.device.type, _BLOCK_ROWS_ELSEWHERE)
+            most = _BLOCK_ROWS.get((self.device.type, like.dtype), _BLOCK_ROWS_ELSEWHERE)
             branches = self.branches[self.memory.lane_rows if self.memory else 0 :]
             self._views[kind], first = [], 0
             for block in map(_Block, _into_blocks(branches, most)):
