@@ -24,6 +24,7 @@ from skillrise.learner import scoring
 from skillrise.learner.config import LearnerConfig
 from skillrise.learner.packing import cheapest_cuts
 from skillrise.learner.update import Learner
+from skillrise.models import attention
 from skillrise.models.merged import MergedModel, can_merge, dithered
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
 from skillrise.samplers.cache import Lanes
@@ -183,3 +184,15 @@ def test_old_turns_go_in_blocks_so_that_a_history_mostly_just_grows():
     assert [seen(n, 3).count("> ") for n in range(11)] == [0, 1, 2, 3, 4, 5, 6, 4, 5, 6, 4]
     assert [seen(n, 1).count("> ") for n in range(7)] == [0, 1, 2, 3, 4, 4, 4]
     assert [n for n in range(1, 11) if not seen(n, 3).startswith(seen(n - 1, 3))] == [7, 10]
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_attention_is_the_same_however_heads_are_shared_among_threads(monkeypatch, threads):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    torch.manual_seed(0)
+    states = [torch.randn(5, 6, 8, requires_grad=True) for _ in range(3)]
+    view = attention.View(slice(0, 6), torch.arange(6), torch.full((6, 6), -torch.inf).triu(1))
+    found = attention.by_blocks(*states, [view], 0.3, as_products=True)
+    expected = torch.nn.functional.scaled_dot_product_attention(*states, is_causal=True, scale=0.3)
+    ours, plain = ([y, *torch.autograd.grad(y.square().sum(), states)] for y in (found, expected))
+    torch.testing.assert_close(ours, plain)
