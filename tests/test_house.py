@@ -117,3 +117,18 @@ def test_a_training_step_holds_each_place_equally_often_and_each_group_is_a_fres
 def test_training_spends_no_episodes_on_measuring_difficulty(smoke_run):
     steps = [row for row in RunFolder(smoke_run).metrics() if row["kind"] == "train"]
     assert {row["measuring_episodes"] for row in steps} == {0}
+
+
+def test_a_short_first_task_leaves_something_to_learn_from_the_later_ones():
+    env, wins = House(HouseConfig(first_turns=2)), []
+    for tasks in sequences(env, 2000, length=5):
+        left = [f"open {place}" for place in PLACES]
+        for task in tasks:
+            won, log = episode(env, task, lambda actions, left=left: min({*actions} & {*left}))
+            for action, text in log:
+                if text == "Empty.":
+                    left.remove(action)
+            wins.append(won)
+    shares = [sum(wins[position::5]) / 2000 for position in range(5)]
+    assert shares == pytest.approx([0.4, 0.6, 0.8, 1, 1], abs=0.04)
+    assert env.ceiling is None

@@ -11,6 +11,7 @@ from typing import Literal
 
 from skillrise.envs.base import EnvConfig, Environment
 from skillrise.randomness import rng_for
+from skillrise.section import Count
 from skillrise.types import Observation, Outcome, Split, Task
 
 PLACES = ("box", "bag", "jar", "drawer", "chest")
@@ -30,6 +31,7 @@ _THINGS_OF_SPLIT = {"train": slice(0, 6), "validation": slice(6, 10), "test": sl
 
 class HouseConfig(EnvConfig):
     level: Literal[1, 2, 3] = 1
+    first_turns: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,11 @@ class House(Environment):
 
     Config = HouseConfig
     generated = True
-    ceiling = 1.0
 
     def __init__(self, config: HouseConfig) -> None:
         super().__init__(config)
-        self.level = config.level
+        self.level, self._first_turns = config.level, config.first_turns
+        self.ceiling = None if config.first_turns else 1.0
         self.rules = f"Open the {', '.join(PLACES[:-1])} or {PLACES[-1]}. " + (
             "Everything is kept in one of them."
             if self.level == 1
@@ -94,6 +96,8 @@ class House(Environment):
         goal = f"Find the {wanted}{', then start the machine' if self._habits.procedure else ''}."
         steps = range(len(self._habits.procedure))
         turns = len(PLACES) + sum(len(STEPS) - i for i in steps) if task.opener else 1 + len(steps)
+        if task.opener and self._first_turns:
+            turns = self._first_turns
         return Observation(goal, actions=self._actions(), max_turns=turns)
 
     def step(self, action: str) -> Outcome:
