@@ -1,0 +1,49 @@
+"""How do the methods compare? Runs what is not yet stored, and fills in docs/comparisons.md.
+
+It resumes. Each run takes one thread, so start it once for each core. To measure something again,
+delete its file in benchmarks/results/, and its folder under --out.
+"""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+from study import page, plans, runs, stored, variance
+
+from skillrise.errors import SkillriseError
+
+PARTS = {
+    "variance": (plans.TUNING, variance.gradients),
+    "tuning": (plans.TUNING, runs.run_to_target),
+    "house": (plans.HOUSE, runs.compared_run),
+    "longer": (plans.LONGER, runs.compared_run),
+    "outside": (plans.OUTSIDE, runs.with_warm_start),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, help="only these, and no page")
+    parser.add_argument("--rows", nargs="+", help="only these, and no page")
+    parser.add_argument("--out", type=Path, default=Path("runs/methods"))
+    args = parser.parse_args()
+    for part in args.parts or PARTS:
+        study, measure = PARTS[part]
+        runs.check_fair(study, args.out)
+        wanted = [(seed, name) for name, row in study.rows.items() for seed in row.seeds]
+        if part == "variance":
+            wanted = [(plans.TUNING_SEEDS[0], name) for name in study.rows]
+        for seed, name in sorted(wanted, key=lambda run: run[0]):
+            if name in (args.rows or study.rows):
+                print(f"{part}: {name}, seed {seed}", file=sys.stderr, flush=True)
+                stored.keep(study, name, seed, partial(measure, study, name, seed, args.out), part)
+    if not (args.parts or args.rows):
+        page.PAGE.write_text(page.filled(page.PAGE.read_text()))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SkillriseError as error:
+        sys.exit(str(error))

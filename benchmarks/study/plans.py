@@ -1,0 +1,97 @@
+"""What each study trains: a shipped config, what it changes, and its rows."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PAPER, BRANCH = "skillrise", "skillrise-branch"
+SEEDS, ONE_SEED, TUNING_SEEDS = (0, 1, 2), (0,), (100, 101)
+# One thread, so that two processes can share two cores.
+_EVERY_RUN = {"model.threads": 1, "model.dtype": "float32", "compare.checkpoint": "last"}
+
+
+@dataclass(frozen=True)
+class Row:
+    seeds: tuple[int, ...]
+    settings: dict = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    config: Path
+    rows: dict[str, Row]
+    settings: dict = field(default_factory=dict)
+
+    def overrides(self, name: str, seed: int) -> dict:
+        """For `train`."""
+        settings = _EVERY_RUN | self.settings | {"method.name": name} | self.rows[name].settings
+        return settings | {"seed": seed}
+
+    def comparison(self, seeds_of: dict[str, tuple[int, ...]]) -> dict:
+        """For `compare`."""
+        settings = _EVERY_RUN | self.settings | {"compare.methods": list(seeds_of)}
+        for name, seeds in seeds_of.items():
+            own = self.rows[name].settings | {"seeds": list(seeds)}
+            settings |= {f"compare.settings.{name}.{key}": value for key, value in own.items()}
+        return settings
+
+    def recipe(self, name: str, seed: int) -> dict:
+        file = tomllib.loads(self.config.read_text())
+        return {"file": file | {"compare": None}, "overrides": self.overrides(name, seed)}
+
+
+_EACH_STEP = {"train.validate_every": 1}
+_BRANCHING = {"method.name": BRANCH}
+VARIANTS = {
+    PAPER: {},
+    "two-rewrites": _BRANCHING,
+    "three-rewrites": _BRANCHING | {"method.lookahead": 1},
+    "seven-rewrites": _BRANCHING | {"method.lookahead": 1, "train.groups": 5, "train.trials": 12},
+}
+CHOSEN = "three-rewrites"
+
+TUNING = Study(
+    "tuning",
+    EXAMPLES / "compare.toml",
+    {name: Row(TUNING_SEEDS, settings) for name, settings in VARIANTS.items()},
+    _EACH_STEP,
+)
+
+_ABLATION = {"method.name": PAPER}
+_ROOM_TO_REASON = {"agent.max_solve_tokens": 48, "agent.max_curate_tokens": 48}
+HOUSE = Study(
+    "house",
+    EXAMPLES / "compare.toml",
+    {
+        PAPER: Row(SEEDS, _EACH_STEP),
+        BRANCH: Row(SEEDS, _EACH_STEP | VARIANTS[CHOSEN]),
+        "raw-history": Row(SEEDS),
+        "grpo": Row(SEEDS),
+        "rloo": Row(ONE_SEED),
+        "gigpo": Row(ONE_SEED),
+        "ppo": Row(ONE_SEED),
+        "lamer": Row(ONE_SEED),
+        "reflexion": Row(ONE_SEED, _ROOM_TO_REASON),
+        "react": Row(ONE_SEED, _ROOM_TO_REASON),
+        "zero-shot": Row(ONE_SEED),
+        "no-curation": Row(ONE_SEED, _ABLATION | {"method.curate": False}),
+        "shared-return": Row(ONE_SEED, _ABLATION | {"method.shared_return": True}),
+    },
+    {"train.validate_every": 20},
+)
+
+LONGER = Study(
+    "longer",
+    EXAMPLES / "compare.toml",
+    {PAPER: Row(SEEDS)},
+    {"env.first_turns": 2, "eval.tasks": 6, "train.steps": 30},
+)
+
+OUTSIDE = Study(
+    "outside",
+    EXAMPLES / "textworld-short.toml",
+    {PAPER: Row(SEEDS), "grpo": Row(SEEDS)},
+    {"train.steps": 8, "train.validate_every": 8, "eval.sequences": 24},
+)

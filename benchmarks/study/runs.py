@@ -1,0 +1,87 @@
+"""Trains one row of a study on one seed, and says what it came to."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import skillrise
+from skillrise.comparing.entries import check_entries, read_entries
+from skillrise.config_reader import ConfigReader
+from skillrise.metrics import tokens_computed
+from skillrise.progress import Progress
+from skillrise.runs.claiming import InUse
+from skillrise.runs.folder import RunFolder
+from study.plans import Study
+
+TARGET = 0.8
+
+
+def check_fair(study: Study, out: Path) -> None:
+    """Rows run one by one, so `compare` never sees them together."""
+    overrides = study.comparison({name: row.seeds for name, row in study.rows.items()})
+    settings, entries = read_entries(ConfigReader.from_file(study.config).override(overrides))
+    check_entries(entries, out / study.name, settings)
+
+
+def folder_of(study: Study, name: str, seed: int, out: Path) -> RunFolder:
+    return RunFolder(out / study.name / name / f"seed-{seed}")
+
+
+def compared_run(study: Study, name: str, seed: int, out: Path) -> dict:
+    result = skillrise.compare(study.config, out / study.name, study.comparison({name: (seed,)}))
+    if result.unfinished:
+        raise InUse(name)
+    run = folder_of(study, name, seed, out)
+    (finished,) = (json.loads(file.read_text()) for file in run.path.glob("*/compared-*.json"))
+    (evaluation,) = (json.loads(file.read_text()) for file in run.path.glob("*/*/result.json"))
+    return {
+        "finished": finished,
+        "measure": result.measure,
+        "controls": {row["name"]: row["by_sequence"] for row in evaluation["rows"][1:]},
+        "malformed": evaluation["rows"][0]["malformed"],
+        "document": evaluation["document"],
+        "curve": curve(run),
+    }
+
+
+def with_warm_start(study: Study, name: str, seed: int, out: Path) -> dict:
+    """Also what the run won before RL."""
+    result, run = compared_run(study, name, seed, out), folder_of(study, name, seed, out)
+    (before,) = skillrise.evaluate(run.path, checkpoint=0, baselines=False, controls=False).rows
+    return result | {"warm_start": asdict(before)["by_sequence"]}
+
+
+def curve(run: RunFolder) -> list[dict]:
+    """Each validation, with the tokens that training had computed by then."""
+    points, tokens = [], 0
+    for row in run.metrics():
+        tokens += tokens_computed(row) if row["kind"] == "train" else 0
+        if row["kind"] == "validation":
+            points.append({"step": row["step"], "tokens": tokens, "won": row["later_success"]})
+    return points
+
+
+def first_at_target(points: list[dict]) -> dict | None:
+    return next((point for point in points if point["won"] >= TARGET), None)
+
+
+class _Reached(Exception):
+    pass
+
+
+class _StopAtTarget(Progress):
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
+
+    def advance(self, status: str = "") -> None:
+        if self._run.metrics_file.exists() and first_at_target(curve(self._run)):
+            raise _Reached
+
+
+def run_to_target(study: Study, name: str, seed: int, out: Path) -> dict:
+    """It never meets a test task."""
+    run, settings = folder_of(study, name, seed, out), study.overrides(name, seed)
+    with suppress(_Reached):
+        skillrise.train(study.config, run.path, settings, resume=True, progress=_StopAtTarget(run))
+    return {"curve": curve(run)}

@@ -1,0 +1,45 @@
+"""Each finished measurement is a file in benchmarks/results/, and is made once."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from replay.apart import RESULTS, machine
+
+from skillrise.runs.atomic import write_file
+from skillrise.runs.claiming import InUse
+from study.plans import Study
+
+
+def file_of(kind: str, name: str, seed: int) -> Path:
+    return RESULTS / kind / f"{name}-{seed}.json"
+
+
+def read(study: Study, name: str, seed: int, kind: str = "") -> dict | None:
+    """A result of another recipe is refused, never reused."""
+    file = file_of(kind or study.name, name, seed)
+    if not file.exists():
+        return None
+    result = json.loads(file.read_text())
+    if result["recipe"] != study.recipe(name, seed):
+        raise SystemExit(f"{file} was measured with another recipe. Delete it to measure again.")
+    return result
+
+
+def results(study: Study, kind: str = "") -> dict[str, dict[int, dict]]:
+    found = {
+        name: {seed: result for seed in row.seeds if (result := read(study, name, seed, kind))}
+        for name, row in study.rows.items()
+    }
+    return {name: seeds for name, seeds in found.items() if seeds}
+
+
+def keep(study: Study, name: str, seed: int, measure: Callable[[], dict], kind: str = "") -> None:
+    """Leaves a run to the process that is at work on it."""
+    if read(study, name, seed, kind):
+        return
+    try:
+        result = measure() | {"machine": machine(), "recipe": study.recipe(name, seed)}
+    except InUse:
+        return
+    write_file(file_of(kind or study.name, name, seed), f"{json.dumps(result)}\n".encode())
