@@ -8,7 +8,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 PAPER, BRANCH = "skillrise", "skillrise-branch"
 SEEDS, ONE_SEED, TUNING_SEEDS = (0, 1, 2), (0,), (100, 101)
 # One thread, so that two processes can share two cores.
-_EVERY_RUN = {"model.threads": 1, "model.dtype": "float32", "compare.checkpoint": "last"}
+_EVERY_RUN = {"model.threads": 1, "compare.checkpoint": "last"}
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,7 @@ def compared_run(study: Study, name: str, seed: int, out: Path) -> dict:
         "controls": {row["name"]: row["by_sequence"] for row in evaluation["rows"][1:]},
         "malformed": evaluation["rows"][0]["malformed"],
         "document": evaluation["document"],
-        "curve": curve(run),
-    }
+    } | training_of(run)
 
 
 def with_warm_start(study: Study, name: str, seed: int, out: Path) -> dict:
@@ -50,6 +49,10 @@ def with_warm_start(study: Study, name: str, seed: int, out: Path) -> dict:
     result, run = compared_run(study, name, seed, out), folder_of(study, name, seed, out)
     (before,) = skillrise.evaluate(run.path, checkpoint=0, baselines=False, controls=False).rows
     return result | {"warm_start": asdict(before)["by_sequence"]}
+
+
+def training_of(run: RunFolder) -> dict:
+    return {"curve": curve(run), "dtype": run.manifest().dtype}
 
 
 def curve(run: RunFolder) -> list[dict]:
@@ -84,4 +87,4 @@ def run_to_target(study: Study, name: str, seed: int, out: Path) -> dict:
     run, settings = folder_of(study, name, seed, out), study.overrides(name, seed)
     with suppress(_Reached):
         skillrise.train(study.config, run.path, settings, resume=True, progress=_StopAtTarget(run))
-    return {"curve": curve(run)}
+    return training_of(run)

@@ -31,7 +31,7 @@ def gradients(study: Study, name: str, seed: int, out: Path) -> dict:
     found, tokens = [], []
     with preflight.open_plan(reader) as plan:
         config, train = plan.config, plan.config.train
-        hardware = choose_hardware(config.model)
+        hardware = choose_hardware(config.model, RunFolder(run).manifest().dtype)
         policy = load_policy(config.model, hardware, seed, RunFolder(run).weights(0))
         learner = Learner(policy, config.learner)
         with Rollouts(plan, policy) as rollouts:
@@ -46,7 +46,7 @@ def gradients(study: Study, name: str, seed: int, out: Path) -> dict:
                 parameters = policy.trained_parameters().values()
                 found.append(torch.cat([each.grad.flatten() for each in parameters]))
     stacked = torch.stack(found).double()
-    return {"products": (stacked @ stacked.T).tolist(), "tokens": tokens}
+    return {"products": (stacked @ stacked.T).tolist(), "tokens": tokens, "dtype": hardware.dtype}
 
 
 def noise_to_signal(products: Products, steps: Sequence[int]) -> float:
