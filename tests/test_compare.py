@@ -179,8 +179,9 @@ def test_an_unfair_or_faulty_comparison_is_refused_before_any_work(
     tmp_path, no_model, section, message
 ):
     config = write(tmp_path, f"[compare]\n{section}")
-    with pytest.raises(skillrise.InputError, match=message):
+    with pytest.raises(skillrise.InputError, match=message) as refusal:
         skillrise.compare(config, tmp_path / "out")
+    assert str(refusal.value).count(", line ") <= 1
     assert not (tmp_path / "out").exists()
 
 

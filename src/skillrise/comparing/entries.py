@@ -89,8 +89,9 @@ def read_entries(reader: ConfigReader) -> tuple[CompareConfig, list[Entry]]:
         if not any(key in entry.settings.keys_under("method.") for entry in entries):
             with reader.blame(key):
                 raise InputError(f"none of the compared methods has {key}. Remove it.")
+    configs = {entry.name: entry.reader(0).read() for entry in entries}
     with reader.blame("compare.methods"):
-        _check_budgets({entry.name: entry.reader(0).read() for entry in entries})
+        _check_budgets(configs)
     return compare, entries
 
 
