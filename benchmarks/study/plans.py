@@ -50,7 +50,7 @@ VARIANTS = {
     "three-rewrites": _BRANCHING | {"method.lookahead": 1},
     "seven-rewrites": _BRANCHING | {"method.lookahead": 1, "train.groups": 5, "train.trials": 12},
 }
-CHOSEN = "three-rewrites"
+CHOSEN = "seven-rewrites"  # the fewest tokens, on average, on the tuning seeds
 
 TUNING = Study(
     "tuning",
@@ -93,5 +93,6 @@ OUTSIDE = Study(
     "outside",
     EXAMPLES / "textworld-short.toml",
     {PAPER: Row(SEEDS), "grpo": Row(SEEDS)},
-    {"train.steps": 8, "train.validate_every": 8, "eval.sequences": 24},
+    {"warm_start.steps": 4, "learner.learning_rate": 3e-4, "eval.sequences": 24}
+    | {"train.steps": 10, "train.groups": 4, "train.validate_every": 0},
 )
