@@ -14,31 +14,33 @@ from study import page, plans, runs, stored, variance
 from skillrise.errors import SkillriseError
 
 PARTS = {
-    "variance": (plans.TUNING, variance.gradients),
-    "tuning": (plans.TUNING, runs.run_to_target),
-    "house": (plans.HOUSE, runs.compared_run),
-    "longer": (plans.LONGER, runs.compared_run),
-    "outside": (plans.OUTSIDE, runs.with_warm_start),
+    study.name: (study, measure)
+    for study, measure in (
+        (plans.TUNING, runs.run_to_target),
+        (plans.HOUSE, runs.compared_run),
+        (plans.SMALL_STEPS, runs.run_to_target),
+        (plans.VARIANCE, variance.gradients),
+        (plans.LONGER, runs.with_warm_start),
+        (plans.OUTSIDE, runs.with_warm_start),
+    )
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, help="only these, and no page")
-    parser.add_argument("--rows", nargs="+", help="only these, and no page")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, help="only these")
+    parser.add_argument("--rows", nargs="+", help="only these")
     parser.add_argument("--out", type=Path, default=Path("runs/methods"))
     args = parser.parse_args()
     for part in args.parts or PARTS:
         study, measure = PARTS[part]
         runs.check_fair(study, args.out)
         wanted = [(seed, name) for name, row in study.rows.items() for seed in row.seeds]
-        if part == "variance":
-            wanted = [(plans.TUNING_SEEDS[0], name) for name in study.rows]
         for seed, name in sorted(wanted, key=lambda run: run[0]):
             if name in (args.rows or study.rows):
                 print(f"{part}: {name}, seed {seed}", file=sys.stderr, flush=True)
-                stored.keep(study, name, seed, partial(measure, study, name, seed, args.out), part)
-    if not (args.parts or args.rows):
+                stored.keep(study, name, seed, partial(measure, study, name, seed, args.out))
+    if all(stored.is_whole(study) for study, _ in PARTS.values()):
         page.PAGE.write_text(page.filled(page.PAGE.read_text()))
 
 

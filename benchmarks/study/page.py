@@ -1,20 +1,40 @@
 """The tables of docs/comparisons.md, from the stored results. The prose is left as it is."""
 
+import math
 import re
 import statistics
 from pathlib import Path
+
+from scipy.stats import t
 
 from skillrise.comparing.comparison import Finished, compared
 from skillrise.comparing.tables import FORMATS
 from skillrise.intervals import gain_over_seeds, rate_over_seeds
 from skillrise.tabulating import estimate_text
 from study import stored
-from study.plans import BRANCH, HOUSE, LONGER, OUTSIDE, PAPER, TUNING, Study
+from study.plans import (
+    BRANCH,
+    CHOSEN,
+    HOUSE,
+    LONGER,
+    OUTSIDE,
+    PAPER,
+    SMALL_STEPS,
+    TUNING,
+    VARIANCE,
+    Study,
+)
 from study.runs import first_at_target
-from study.variance import with_interval
+from study.variance import OUR_STEPS, PAPERS_STEPS, cosine, with_margin
 
 PAGE = Path(__file__).parents[2] / "docs" / "comparisons.md"
 _SLOT = re.compile(r"(<!-- table: ([\w ]+) -->\n).*?(<!-- end -->)", re.S)
+_COSTS = {
+    "tokens": "Tokens",
+    "tokens_in_calls": "Unshared",
+    "episodes": "Episodes",
+    "step": "Updates",
+}
 
 
 def filled(page: str) -> str:
@@ -45,40 +65,79 @@ def _comparison(study: Study) -> str:
 
 
 def _noise() -> str:
+    rows = []
+    for seed, result in stored.results(VARIANCE)[CHOSEN].items():
+        rules, products = [], result["products"]
+        for steps in (PAPERS_STEPS, OUR_STEPS):
+            scale = 10_000 / statistics.fmean(result["tokens"][step] for step in steps)
+            rules.append([scale * each for each in with_margin(products, steps)])
+        cells = [f"{value:.2f} [{value - half:.2f}, {value + half:.2f}]" for value, half in rules]
+        if all(value > half for value, half in rules):
+            ratio = rules[0][0] / rules[1][0]
+            spread = math.exp(math.hypot(*(half / value for value, half in rules)))
+            cells.append(f"{ratio:.2f} [{ratio / spread:.2f}, {ratio * spread:.2f}]")
+            cells.append(f"{cosine(products, PAPERS_STEPS, OUR_STEPS):.2f}")
+        else:
+            cells += ["too little signal", ""]
+        rows.append([str(seed), *cells])
+    return _table(
+        ["Seed", "The paper's rule", "Branching", "Variance, of the paper's", "Cosine"], rows
+    )
+
+
+def _tokens_to_target(rules: dict[str, dict[int, dict]]) -> str:
+    """Against the first rule. A run that never got there leaves its row without ratios."""
     rows, papers = [], None
-    for name, seeds in stored.results(TUNING, "variance").items():
-        (result,) = seeds.values()
-        value, low, high = with_interval(result["products"])
-        tokens = statistics.fmean(result["tokens"])
-        papers = papers or value * tokens
-        noise = f"{value:.1f} [{low:.1f}, {high:.1f}]"
-        rows.append([name, noise, f"{tokens:,.0f}", f"{value * tokens / papers:.2f}"])
-    return _table(["Rule", "Variance over squared mean", "Tokens a step", "At equal tokens"], rows)
-
-
-def _tokens_to_target(study: Study, names: list[str]) -> str:
-    """A run that never got there counts with all its tokens, which makes a mean a lower bound."""
-    results, rows, papers = stored.results(study), [], None
-    for name in filter(results.__contains__, names):
-        curves = [result["curve"] for result in results[name].values()]
-        reached = [first_at_target(curve) for curve in curves]
-        ends = [point or curve[-1] for point, curve in zip(reached, curves, strict=True)]
+    for name, seeds in rules.items():
+        points = [first_at_target(result["curve"]) for result in seeds.values()]
         cells = [
-            f"{'' if point else 'over '}{end['tokens']:,} (step {end['step']})"
-            for point, end in zip(reached, ends, strict=True)
+            f"{point['tokens']:,} (step {point['step']})"
+            if point
+            else f"over {result['curve'][-1]['tokens']:,}"
+            for point, result in zip(points, seeds.values(), strict=True)
         ]
-        mean = statistics.fmean(end["tokens"] for end in ends)
-        papers, bound = papers or mean, "" if all(reached) else "over "
-        rows.append([name, *cells, f"{bound}{mean:,.0f}", f"{bound}{mean / papers:.2f}"])
-    seeds = [f"Seed {seed}" for seed in study.rows[PAPER].seeds]
-    return _table(["Rule", *seeds, "Mean", "Of the paper's"], rows)
+        comparable = papers and all(points) and all(papers)
+        rows.append(
+            [name, *cells, *(_ratio(points, papers, c) if comparable else "" for c in _COSTS)]
+        )
+        papers = papers or points
+    return _table(["Rule", *(f"Seed {seed}" for seed in seeds), *_COSTS.values()], rows)
+
+
+def _confirmed() -> str:
+    house, small = stored.results(HOUSE), stored.results(SMALL_STEPS)
+    rules = {PAPER: house[PAPER], BRANCH: house[BRANCH], f"{PAPER}, small steps": small[PAPER]}
+    return _tokens_to_target(rules)
+
+
+def _ratio(ours: list[dict], papers: list[dict], cost: str) -> str:
+    """The geometric mean, paired by seed. From three seeds on, with a 95% t interval."""
+    logs = [math.log(a[cost] / b[cost]) for a, b in zip(ours, papers, strict=True)]
+    mean = statistics.fmean(logs)
+    if len(logs) < 3:
+        return f"{math.exp(mean):.2f}"
+    half = t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return f"{math.exp(mean):.2f} [{math.exp(mean - half):.2f}, {math.exp(mean + half):.2f}]"
+
+
+def _machines() -> str:
+    found = {
+        f"{result['machine']['cpu']}, in {result['dtype']}"
+        for study in (TUNING, HOUSE, SMALL_STEPS, VARIANCE, LONGER, OUTSIDE)
+        for seeds in stored.results(study).values()
+        for result in seeds.values()
+    }
+    return f"CPU (name, family, model) and dtype: {'; '.join(sorted(found))}.\n"
 
 
 def _by_position() -> str:
     results = stored.results(LONGER)[PAPER].values()
     tables = {
-        "with the document": [result["finished"]["wins"] for result in results],
-        "document withheld": [result["controls"]["document withheld"] for result in results],
+        "after the warm start": [result["warm_start"] for result in results],
+        "after RL": [result["finished"]["wins"] for result in results],
+        "after RL, document withheld": [
+            result["controls"]["document withheld"] for result in results
+        ],
     }
     rows = []
     for name, wins in tables.items():
@@ -99,10 +158,11 @@ def _outside_controls() -> str:
 
 
 _TABLES = {
+    "machines": _machines,
     "house": lambda: _comparison(HOUSE),
     "noise": _noise,
-    "tuning": lambda: _tokens_to_target(TUNING, list(TUNING.rows)),
-    "confirmed": lambda: _tokens_to_target(HOUSE, [PAPER, BRANCH]),
+    "tuning": lambda: _tokens_to_target(stored.results(TUNING)),
+    "confirmed": _confirmed,
     "longer": _by_position,
     "outside": lambda: _comparison(OUTSIDE),
     "outside controls": _outside_controls,

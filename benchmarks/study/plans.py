@@ -26,8 +26,8 @@ class Study:
 
     def overrides(self, name: str, seed: int) -> dict:
         """For `train`."""
-        settings = _EVERY_RUN | self.settings | {"method.name": name} | self.rows[name].settings
-        return settings | {"seed": seed}
+        own = self.rows[name].settings if name in self.rows else {}
+        return _EVERY_RUN | self.settings | {"method.name": name} | own | {"seed": seed}
 
     def comparison(self, seeds_of: dict[str, tuple[int, ...]]) -> dict:
         """For `compare`."""
@@ -59,6 +59,16 @@ TUNING = Study(
     _EACH_STEP,
 )
 
+VARIANCE = Study("variance", TUNING.config, {CHOSEN: TUNING.rows[CHOSEN]}, _EACH_STEP)
+
+# Would the paper's rule save as much with steps as cheap as branching's?
+SMALL_STEPS = Study(
+    "small-steps",
+    TUNING.config,
+    {PAPER: Row(SEEDS)},
+    _EACH_STEP | {"train.groups": 5, "train.trials": 3, "train.steps": 80},
+)
+
 _ABLATION = {"method.name": PAPER}
 _ROOM_TO_REASON = {"agent.max_solve_tokens": 48, "agent.max_curate_tokens": 48}
 HOUSE = Study(
@@ -85,8 +95,8 @@ HOUSE = Study(
 LONGER = Study(
     "longer",
     EXAMPLES / "compare.toml",
-    {PAPER: Row(SEEDS)},
-    {"env.first_turns": 2, "eval.tasks": 6, "train.steps": 30},
+    {PAPER: Row(ONE_SEED)},
+    {"env.first_turns": 2, "eval.tasks": 6, "train.steps": 30, "train.validate_every": 0},
 )
 
 OUTSIDE = Study(

@@ -1,6 +1,7 @@
 """Trains one row of a study on one seed, and says what it came to."""
 
 import json
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -52,16 +53,20 @@ def with_warm_start(study: Study, name: str, seed: int, out: Path) -> dict:
 
 
 def training_of(run: RunFolder) -> dict:
-    return {"curve": curve(run), "dtype": run.manifest().dtype}
+    """The first step is played with the weights of the warm start."""
+    first = next((row["later_success"] for row in run.metrics() if row["kind"] == "train"), None)
+    return {"curve": curve(run), "first_step": first, "dtype": run.manifest().dtype}
 
 
 def curve(run: RunFolder) -> list[dict]:
-    """Each validation, with the tokens that training had computed by then."""
-    points, tokens = [], 0
+    """Each validation, with what training had spent by then."""
+    points, spent = [], Counter()
     for row in run.metrics():
-        tokens += tokens_computed(row) if row["kind"] == "train" else 0
+        if row["kind"] == "train":
+            costs = {name: row[name] for name in ("tokens_in_calls", "episodes")}
+            spent.update(costs, tokens=tokens_computed(row))
         if row["kind"] == "validation":
-            points.append({"step": row["step"], "tokens": tokens, "won": row["later_success"]})
+            points.append({"step": row["step"], **spent, "won": row["later_success"]})
     return points
 
 

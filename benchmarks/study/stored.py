@@ -11,13 +11,13 @@ from skillrise.runs.claiming import InUse
 from study.plans import Study
 
 
-def file_of(kind: str, name: str, seed: int) -> Path:
-    return RESULTS / kind / f"{name}-{seed}.json"
+def file_of(study: Study, name: str, seed: int) -> Path:
+    return RESULTS / study.name / f"{name}-{seed}.json"
 
 
-def read(study: Study, name: str, seed: int, kind: str = "") -> dict | None:
+def read(study: Study, name: str, seed: int) -> dict | None:
     """A result of another recipe is refused, never reused."""
-    file = file_of(kind or study.name, name, seed)
+    file = file_of(study, name, seed)
     if not file.exists():
         return None
     result = json.loads(file.read_text())
@@ -26,20 +26,24 @@ def read(study: Study, name: str, seed: int, kind: str = "") -> dict | None:
     return result
 
 
-def results(study: Study, kind: str = "") -> dict[str, dict[int, dict]]:
+def results(study: Study) -> dict[str, dict[int, dict]]:
     found = {
-        name: {seed: result for seed in row.seeds if (result := read(study, name, seed, kind))}
+        name: {seed: result for seed in row.seeds if (result := read(study, name, seed))}
         for name, row in study.rows.items()
     }
     return {name: seeds for name, seeds in found.items() if seeds}
 
 
-def keep(study: Study, name: str, seed: int, measure: Callable[[], dict], kind: str = "") -> None:
+def is_whole(study: Study) -> bool:
+    return all(read(study, name, seed) for name, row in study.rows.items() for seed in row.seeds)
+
+
+def keep(study: Study, name: str, seed: int, measure: Callable[[], dict]) -> None:
     """Leaves a run to the process that is at work on it."""
-    if read(study, name, seed, kind):
+    if read(study, name, seed):
         return
     try:
         result = measure() | {"machine": machine(), "recipe": study.recipe(name, seed)}
     except InUse:
         return
-    write_file(file_of(kind or study.name, name, seed), f"{json.dumps(result)}\n".encode())
+    write_file(file_of(study, name, seed), f"{json.dumps(result)}\n".encode())

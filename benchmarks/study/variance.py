@@ -12,12 +12,28 @@ from skillrise.runs.folder import RunFolder
 from study.plans import PAPER, Study
 
 STEPS = 16
+PAPERS_STEPS, OUR_STEPS = range(STEPS), range(STEPS, 2 * STEPS)
 
 Products = Sequence[Sequence[float]]
 
 
 def gradients(study: Study, name: str, seed: int, out: Path) -> dict:
-    """Plays steps without updating. Keeps the dot products of their gradients, and their cost."""
+    """The dot products of the paper's gradients and then this rule's, and what each step cost."""
+    import torch
+
+    start = study.overrides(PAPER, seed) | {"train.steps": 0}
+    run = RunFolder(skillrise.train(study.config, out / f"warm-start-{seed}", start, resume=True))
+    steps = [step for rule in (PAPER, name) for step in _steps(study, rule, seed, run)]
+    stacked = torch.stack([gradient for gradient, _ in steps]).double()
+    return {
+        "products": (stacked @ stacked.T).tolist(),
+        "tokens": [tokens for _, tokens in steps],
+        "dtype": run.manifest().dtype,
+    }
+
+
+def _steps(study: Study, name: str, seed: int, run: RunFolder):
+    """Plays without updating."""
     import torch
 
     from skillrise.learner.update import Learner
@@ -25,14 +41,11 @@ def gradients(study: Study, name: str, seed: int, out: Path) -> dict:
     from skillrise.models.loading import load_policy
     from skillrise.rollouts import Rollouts
 
-    start = study.overrides(PAPER, seed) | {"train.steps": 0}
-    run = skillrise.train(study.config, out / f"warm-start-{seed}", start, resume=True)
     reader = ConfigReader.from_file(study.config).override(study.overrides(name, seed))
-    found, tokens = [], []
     with preflight.open_plan(reader) as plan:
         config, train = plan.config, plan.config.train
-        hardware = choose_hardware(config.model, RunFolder(run).manifest().dtype)
-        policy = load_policy(config.model, hardware, seed, RunFolder(run).weights(0))
+        hardware = choose_hardware(config.model, run.manifest().dtype)
+        policy = load_policy(config.model, hardware, seed, run.weights(0))
         learner = Learner(policy, config.learner)
         with Rollouts(plan, policy) as rollouts:
             for step in range(1, STEPS + 1):
@@ -42,28 +55,36 @@ def gradients(study: Study, name: str, seed: int, out: Path) -> dict:
                 groups = rollouts.play_groups(agent, sequences, train.trials, key)
                 samples = [sample for group in groups for sample in plan.method.credit(group)]
                 tally = learner.backward([each for each in samples if each.call.role == "curate"])
-                tokens.append(rollouts.tokens_sampled - before + tally.computed)
-                parameters = policy.trained_parameters().values()
-                found.append(torch.cat([each.grad.flatten() for each in parameters]))
-    stacked = torch.stack(found).double()
-    return {"products": (stacked @ stacked.T).tolist(), "tokens": tokens, "dtype": hardware.dtype}
+                parts = [
+                    torch.zeros_like(each) if each.grad is None else each.grad
+                    for each in policy.trained_parameters().values()
+                ]
+                tokens = rollouts.tokens_sampled - before + tally.computed
+                yield torch.cat([part.flatten() for part in parts]), tokens
 
 
-def noise_to_signal(products: Products, steps: Sequence[int]) -> float:
-    """Total variance over the squared mean. Different steps' products are free of the noise."""
-    signal = statistics.fmean(products[a][b] for a in steps for b in steps if a != b)
-    return statistics.fmean(products[a][a] for a in steps) / signal - 1 if signal > 0 else math.inf
+def _squared_mean(products: Products, steps: Sequence[int]) -> float:
+    """Different steps' products are free of the noise."""
+    return statistics.fmean(products[a][b] for a in steps for b in steps if a != b)
 
 
-def with_interval(products: Products) -> tuple[float, float, float]:
-    """A 95% jackknife interval, taken on the inverse, which stays finite as the signal fades."""
+def signal_to_noise(products: Products, steps: Sequence[int]) -> float:
+    """The squared mean over the total variance. Without a signal it may fall below 0."""
+    signal = _squared_mean(products, steps)
+    return signal / (statistics.fmean(products[a][a] for a in steps) - signal)
+
+
+def with_margin(products: Products, steps: Sequence[int]) -> tuple[float, float]:
+    """And the half-width of its 95% jackknife interval."""
     from scipy.stats import t
 
-    steps = range(count := len(products))
-    inverse = 1 / noise_to_signal(products, steps)
-    without = [1 / noise_to_signal(products, [a for a in steps if a != out]) for out in steps]
-    half = t.ppf(0.975, count - 1) * math.sqrt((count - 1) * statistics.pvariance(without))
-    value, low, high = (
-        1 / x if x > 0 else math.inf for x in (inverse, inverse + half, inverse - half)
-    )
-    return value, low, high
+    without = [signal_to_noise(products, [a for a in steps if a != out]) for out in steps]
+    error = math.sqrt((len(steps) - 1) * statistics.pvariance(without))
+    return signal_to_noise(products, steps), t.ppf(0.975, len(steps) - 1) * error
+
+
+def cosine(products: Products, first: Sequence[int], second: Sequence[int]) -> float:
+    """Between two rules' mean gradients. Steps of one number share draws, so are left out."""
+    pairs = ((a, b) for i, a in enumerate(first) for j, b in enumerate(second) if i != j)
+    lengths = _squared_mean(products, first) * _squared_mean(products, second)
+    return statistics.fmean(products[a][b] for a, b in pairs) / math.sqrt(lengths)

@@ -128,7 +128,7 @@ def _build() -> argparse.ArgumentParser:
     add = command("report", "write one HTML page of curves, results, health and trials")
     add("runs", metavar="RUN", nargs="+", help="run folders, finished or live, or a comparison's")
     add("--out", metavar="FILE", help="default: report.html in the folder, if there is just one")
-    add("--figure", metavar="FILE", help="also write the learning curves as an SVG file")
+    add("--figure", metavar="FILE", help="also write the curves of validation as an SVG file")
 
     add = command("export", "write a run's skills, and weights that plain transformers loads")
     add("run", metavar="RUN", help="a run folder")

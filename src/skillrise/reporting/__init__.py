@@ -22,14 +22,14 @@ def report(
 ) -> Path:
     """Write the page, and return its path. A run may be live; a comparison stands for its runs.
 
-    `figure` names an SVG file for the learning curves.
+    `figure` names an SVG file for the curves of validation, or of training where there was none.
     """
     paths, progress = [runs] if isinstance(runs, str | Path) else runs, progress or Progress()
     series, comparisons = gather(paths)
     beside = Path(paths[0] if len(paths) == 1 else "")
     target = _target(beside / "report.html" if out is None else out, "--out", ".html", ".htm")
     if figure is not None:
-        if not (charts := learning_charts(series)[:2]):
+        if not (charts := learning_charts(series)[-2:]):
             raise InputError("no step has finished, so there is no curve. Remove --figure.")
         _write(_target(figure, "--figure", ".svg"), svg(charts, background=True) + "\n")
 
