@@ -55,12 +55,9 @@ def _steps(study: Study, name: str, seed: int, run: RunFolder):
                 groups = rollouts.play_groups(agent, sequences, train.trials, key)
                 samples = [sample for group in groups for sample in plan.method.credit(group)]
                 tally = learner.backward([each for each in samples if each.call.role == "curate"])
-                parts = [
-                    torch.zeros_like(each) if each.grad is None else each.grad
-                    for each in policy.trained_parameters().values()
-                ]
+                parts = [each.grad.flatten() for each in policy.trained_parameters().values()]
                 tokens = rollouts.tokens_sampled - before + tally.computed
-                yield torch.cat([part.flatten() for part in parts]), tokens
+                yield torch.cat(parts), tokens
 
 
 def _squared_mean(products: Products, steps: Sequence[int]) -> float:
