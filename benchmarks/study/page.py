@@ -29,6 +29,7 @@ from study.variance import OUR_STEPS, PAPERS_STEPS, cosine, with_margin
 
 PAGE = Path(__file__).parents[2] / "docs" / "comparisons.md"
 _SLOT = re.compile(r"(<!-- table: ([\w ]+) -->\n).*?(<!-- end -->)", re.S)
+_SMALL = f"{PAPER}, small steps"
 _COSTS = {
     "tokens": "Tokens",
     "tokens_in_calls": "Unshared",
@@ -104,10 +105,9 @@ def _tokens_to_target(rules: dict[str, dict[int, dict]]) -> str:
     return _table(["Rule", *(f"Seed {seed}" for seed in seeds), *_COSTS.values()], rows)
 
 
-def _confirmed() -> str:
-    house, small = stored.results(HOUSE), stored.results(SMALL_STEPS)
-    rules = {PAPER: house[PAPER], BRANCH: house[BRANCH], f"{PAPER}, small steps": small[PAPER]}
-    return _tokens_to_target(rules)
+def _confirmed(*names: str) -> str:
+    rules = stored.results(HOUSE) | {_SMALL: stored.results(SMALL_STEPS)[PAPER]}
+    return _tokens_to_target({name: rules[name] for name in names})
 
 
 def _ratio(ours: list[dict], papers: list[dict], cost: str) -> str:
@@ -162,7 +162,8 @@ _TABLES = {
     "house": lambda: _comparison(HOUSE),
     "noise": _noise,
     "tuning": lambda: _tokens_to_target(stored.results(TUNING)),
-    "confirmed": _confirmed,
+    "confirmed": lambda: _confirmed(PAPER, BRANCH, _SMALL),
+    "small steps": lambda: _confirmed(_SMALL, BRANCH),
     "longer": _by_position,
     "outside": lambda: _comparison(OUTSIDE),
     "outside controls": _outside_controls,

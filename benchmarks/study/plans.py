@@ -95,7 +95,7 @@ HOUSE = Study(
 LONGER = Study(
     "longer",
     EXAMPLES / "compare.toml",
-    {PAPER: Row(ONE_SEED)},
+    {PAPER: Row(SEEDS)},
     {"env.first_turns": 2, "eval.tasks": 6, "train.steps": 30, "train.validate_every": 0},
 )
 

@@ -1,0 +1,44 @@
+"""benchmarks/study: the estimate of gradient noise, and the page that it fills."""
+
+import importlib
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+
+@pytest.fixture
+def study(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return lambda name: importlib.import_module(f"study.{name}")
+
+
+def test_noise_on_a_worked_case(study):
+    steps = np.array([[1.0, 0.0], [3.0, 0.0], [2.0, 3.0]])
+    # The sample variances are 1 and 3. The squared mean is 5, less a third of them.
+    expected = (5 - 4 / 3) / 4
+    assert study("variance").signal_to_noise(steps @ steps.T, range(3)) == pytest.approx(expected)
+
+
+def test_the_interval_of_the_noise_holds_the_truth(study):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(200):
+        steps = rng.normal(1, 2, (16, 30))
+        value, half = study("variance").with_margin((steps @ steps.T).tolist(), range(16))
+        held.append(abs(value - 1 / 4) <= half)
+    assert 0.9 <= np.mean(held) < 1
+
+
+def test_noise_that_two_rules_share_does_not_make_them_agree(study):
+    noise = np.random.default_rng(0).normal(0, 0.1, (16, 400))
+    means = np.eye(400)[0], 3 * (0.6 * np.eye(400)[0] + 0.8 * np.eye(400)[1])
+    steps = np.concatenate([mean + noise for mean in means])
+    found = study("variance").cosine((steps @ steps.T).tolist(), range(16), range(16, 32))
+    assert found == pytest.approx(0.6, abs=0.04)
+
+
+def test_the_page_shows_the_stored_results(study):
+    page = study("page")
+    text = page.PAGE.read_text()
+    assert "<!-- table:" in text
+    assert page.filled(text) == text
