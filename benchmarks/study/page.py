@@ -47,6 +47,10 @@ def _table(heads: list[str], rows: list[list[str]]) -> str:
     return "".join([first, "|---" * len(heads) + "|\n", *rest])
 
 
+def _bracketed(value: float, low: float, high: float) -> str:
+    return f"{value:.2f} [{low:.2f}, {high:.2f}]"
+
+
 def _success(wins: list) -> str:
     return estimate_text(rate_over_seeds(wins)).strip()
 
@@ -72,11 +76,11 @@ def _noise() -> str:
         for steps in (PAPERS_STEPS, OUR_STEPS):
             scale = 10_000 / statistics.fmean(result["tokens"][step] for step in steps)
             rules.append([scale * each for each in with_margin(products, steps)])
-        cells = [f"{value:.2f} [{value - half:.2f}, {value + half:.2f}]" for value, half in rules]
+        cells = [_bracketed(value, value - half, value + half) for value, half in rules]
         if all(value > half for value, half in rules):
             ratio = rules[0][0] / rules[1][0]
             spread = math.exp(math.hypot(*(half / value for value, half in rules)))
-            cells.append(f"{ratio:.2f} [{ratio / spread:.2f}, {ratio * spread:.2f}]")
+            cells.append(_bracketed(ratio, ratio / spread, ratio * spread))
             cells.append(f"{cosine(products, PAPERS_STEPS, OUR_STEPS):.2f}")
         else:
             cells += ["too little signal", ""]
@@ -88,7 +92,7 @@ def _noise() -> str:
 
 def _tokens_to_target(rules: dict[str, dict[int, dict]]) -> str:
     """Against the first rule. A run that never got there leaves its row without ratios."""
-    rows, papers = [], None
+    rows, baseline = [], None
     for name, seeds in rules.items():
         points = [first_at_target(result["curve"]) for result in seeds.values()]
         cells = [
@@ -97,11 +101,11 @@ def _tokens_to_target(rules: dict[str, dict[int, dict]]) -> str:
             else f"over {result['curve'][-1]['tokens']:,}"
             for point, result in zip(points, seeds.values(), strict=True)
         ]
-        comparable = papers and all(points) and all(papers)
+        comparable = baseline and all(points) and all(baseline)
         rows.append(
-            [name, *cells, *(_ratio(points, papers, c) if comparable else "" for c in _COSTS)]
+            [name, *cells, *(_ratio(points, baseline, c) if comparable else "" for c in _COSTS)]
         )
-        papers = papers or points
+        baseline = baseline or points
     return _table(["Rule", *(f"Seed {seed}" for seed in seeds), *_COSTS.values()], rows)
 
 
@@ -110,14 +114,14 @@ def _confirmed(*names: str) -> str:
     return _tokens_to_target({name: rules[name] for name in names})
 
 
-def _ratio(ours: list[dict], papers: list[dict], cost: str) -> str:
+def _ratio(ours: list[dict], baseline: list[dict], cost: str) -> str:
     """The geometric mean, paired by seed. From three seeds on, with a 95% t interval."""
-    logs = [math.log(a[cost] / b[cost]) for a, b in zip(ours, papers, strict=True)]
+    logs = [math.log(a[cost] / b[cost]) for a, b in zip(ours, baseline, strict=True)]
     mean = statistics.fmean(logs)
     if len(logs) < 3:
         return f"{math.exp(mean):.2f}"
     half = t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
-    return f"{math.exp(mean):.2f} [{math.exp(mean - half):.2f}, {math.exp(mean + half):.2f}]"
+    return _bracketed(*map(math.exp, (mean, mean - half, mean + half)))
 
 
 def _machines() -> str:

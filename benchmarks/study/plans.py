@@ -26,8 +26,8 @@ class Study:
 
     def overrides(self, name: str, seed: int) -> dict:
         """For `train`."""
-        own = self.rows[name].settings if name in self.rows else {}
-        return _EVERY_RUN | self.settings | {"method.name": name} | own | {"seed": seed}
+        settings = _EVERY_RUN | self.settings | {"method.name": name} | self.rows[name].settings
+        return settings | {"seed": seed}
 
     def comparison(self, seeds_of: dict[str, tuple[int, ...]]) -> dict:
         """For `compare`."""

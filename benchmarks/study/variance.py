@@ -9,7 +9,7 @@ import skillrise
 from skillrise import preflight
 from skillrise.config_reader import ConfigReader
 from skillrise.runs.folder import RunFolder
-from study.plans import PAPER, Study
+from study.plans import PAPER, TUNING, Study
 
 STEPS = 16
 PAPERS_STEPS, OUR_STEPS = range(STEPS), range(STEPS, 2 * STEPS)
@@ -21,9 +21,9 @@ def gradients(study: Study, name: str, seed: int, out: Path) -> dict:
     """The dot products of the paper's gradients and then this rule's, and what each step cost."""
     import torch
 
-    start = study.overrides(PAPER, seed) | {"train.steps": 0}
+    start = TUNING.overrides(PAPER, seed) | {"train.steps": 0}
     run = RunFolder(skillrise.train(study.config, out / f"warm-start-{seed}", start, resume=True))
-    steps = [step for rule in (PAPER, name) for step in _steps(study, rule, seed, run)]
+    steps = [*_steps(TUNING, PAPER, seed, run), *_steps(study, name, seed, run)]
     stacked = torch.stack([gradient for gradient, _ in steps]).double()
     return {
         "products": (stacked @ stacked.T).tolist(),
