@@ -6,10 +6,9 @@ delete its file in benchmarks/results/, and its folder under --out.
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
-from study import page, plans, runs, stored, variance
+from study import decisive, page, plans, runs, stored, tuning_costs, variance
 
 from skillrise.errors import SkillriseError
 
@@ -22,6 +21,13 @@ PARTS = {
         (plans.VARIANCE, variance.gradients),
         (plans.LONGER, runs.with_warm_start),
         (plans.OUTSIDE, runs.with_warm_start),
+        (plans.DECISIVE, decisive.weights),
+        (plans.TURNS, runs.compared_run),
+        (plans.HINDSIGHT, runs.compared_run),
+        (plans.EXPLORING, runs.with_budgets),
+        (plans.PERSONAL, runs.with_warm_start),
+        (plans.NEURON_RATES, tuning_costs.measured),
+        (plans.NEURONS, tuning_costs.measured),
     )
 }
 
@@ -32,14 +38,15 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", help="only these")
     parser.add_argument("--out", type=Path, default=Path("runs/methods"))
     args = parser.parse_args()
+    if not Path(plans.RANDOM_NEURONS).exists():
+        tuning_costs.write_random_neurons()
     for part in args.parts or PARTS:
         study, measure = PARTS[part]
         runs.check_fair(study, args.out)
         wanted = [(seed, name) for name, row in study.rows.items() for seed in row.seeds]
         for seed, name in sorted(wanted, key=lambda run: run[0]):
             if name in (args.rows or study.rows):
-                print(f"{part}: {name}, seed {seed}", file=sys.stderr, flush=True)
-                stored.keep(study, name, seed, partial(measure, study, name, seed, args.out))
+                stored.keep(study, name, seed, args.out, measure)
     if all(stored.is_whole(study) for study, _ in PARTS.values()):
         page.PAGE.write_text(page.filled(page.PAGE.read_text()))
 

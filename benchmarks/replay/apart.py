@@ -3,8 +3,10 @@
 import json
 import platform
 import re
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -22,7 +24,10 @@ def machine() -> dict:
     keys = ("model name", "cpu family", "model")
     found = (re.search(rf"^{key}\s*: (.*)", text, re.M) for key in keys)
     cpu = ", ".join(each[1] for each in found if each) or platform.processor()
-    return {"cpu": cpu} | {name: version(name) for name in ("torch", "transformers", "peft", "trl")}
+    packages = filter(find_spec, ("torch", "transformers", "peft", "trl"))
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    gpu = {"gpu": cuda.get_device_name()} if cuda and cuda.is_available() else {}
+    return {"cpu": cpu} | gpu | {name: version(name) for name in packages}
 
 
 def store(name: str, figures: dict) -> None:

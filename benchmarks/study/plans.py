@@ -106,3 +106,81 @@ OUTSIDE = Study(
     {"warm_start.steps": 4, "learner.learning_rate": 3e-4, "eval.sequences": 24}
     | {"train.steps": 10, "train.groups": 4, "train.validate_every": 0},
 )
+
+# Its control is OUTSIDE's grpo, which has the same settings.
+TURNS = Study("turns", EXAMPLES / "agentopsd.toml", {"agentopsd": Row(SEEDS), "gigpo": Row(SEEDS)})
+
+_UNWATCHED = {"train.validate_every": 0}
+DECISIVE = Study("decisive", EXAMPLES / "compare.toml", {PAPER: Row(SEEDS)}, {"train.steps": 0})
+
+HINDSIGHT = Study(
+    "hindsight",
+    EXAMPLES / "skillrise-opsd.toml",
+    {"skillrise-opsd": Row(SEEDS), PAPER: Row(SEEDS)},
+    _UNWATCHED,
+)
+
+_EXPLORER = "explore-then-act"
+BUDGETS = (0, 1, 3, 5, 8)
+EXPLORING = Study(
+    "exploring",
+    EXAMPLES / f"{_EXPLORER}.toml",
+    {
+        _EXPLORER: Row(SEEDS),
+        "tasks-only": Row(SEEDS, {"method.name": _EXPLORER, "method.explore_every": 0}),
+    },
+    _UNWATCHED,
+)
+
+PERSONAL = Study(
+    "personal",
+    EXAMPLES / "personal.toml",
+    {
+        name: Row(SEEDS, {"method.name": "memory", "method.memory": name})
+        for name in ("rewrite", "full", "retrieval", "none")
+    },
+    _UNWATCHED | {"method.retrieved": 3},
+)
+
+RANDOM_NEURONS = "benchmarks/study/random-neurons.json"
+TUNED_NEURONS = 256
+_TUNINGS = {
+    "lora": {"model.tuning": "lora", "model.neurons": ""},
+    "full": {"model.tuning": "full", "model.neurons": ""},
+    "keystone": {"model.neuron_count": 16},
+    "strongest": {"model.neuron_count": TUNED_NEURONS},
+    "random": {"model.neuron_count": TUNED_NEURONS, "model.neurons": RANDOM_NEURONS},
+}
+RATES = {
+    "lora": (1e-4, 2e-4, 4e-4),
+    "full": (1e-5, 3e-5, 1e-4),
+    "keystone": (2e-4, 1e-3, 5e-3),
+    "strongest": (2e-4, 1e-3, 5e-3),
+    "random": (2e-4, 1e-3, 5e-3),
+}
+BEST_RATE = {"lora": 2e-4, "full": 3e-5, "keystone": 1e-3, "strongest": 1e-3, "random": 1e-3}
+
+
+def _tuned(kind: str, rate: float) -> dict:
+    """The warm start's rate is five times that of RL, as in the demo."""
+    rates = {"learner.learning_rate": rate, "warm_start.learning_rate": round(5 * rate, 10)}
+    return {"method.name": PAPER} | _TUNINGS[kind] | rates
+
+
+NEURON_RATES = Study(
+    "neuron-rates",
+    EXAMPLES / "neurons.toml",
+    {
+        f"{kind}-{rate:.0e}": Row(TUNING_SEEDS[:1], _tuned(kind, rate))
+        for kind, rates in RATES.items()
+        for rate in rates
+    },
+    _UNWATCHED | {"compare.split": "validation"},
+)
+
+NEURONS = Study(
+    "neurons",
+    NEURON_RATES.config,
+    {kind: Row(SEEDS, _tuned(kind, rate)) for kind, rate in BEST_RATE.items()},
+    _UNWATCHED,
+)

@@ -13,9 +13,10 @@ from skillrise.metrics import tokens_computed
 from skillrise.progress import Progress
 from skillrise.runs.claiming import InUse
 from skillrise.runs.folder import RunFolder
-from study.plans import Study
+from study.plans import BUDGETS, Study
 
 TARGET = 0.8
+_ALONE = {"baselines": False, "controls": False}
 
 
 def check_fair(study: Study, out: Path) -> None:
@@ -35,21 +36,35 @@ def compared_run(study: Study, name: str, seed: int, out: Path) -> dict:
         raise InUse(name)
     run = folder_of(study, name, seed, out)
     (finished,) = (json.loads(file.read_text()) for file in run.path.glob("*/compared-*.json"))
-    (evaluation,) = (json.loads(file.read_text()) for file in run.path.glob("*/*/result.json"))
+    evaluations = (json.loads(file.read_text()) for file in run.path.glob("*/*/result.json"))
+    evaluation = max(evaluations, key=lambda each: len(each["rows"]))
     return {
         "finished": finished,
         "measure": result.measure,
         "controls": {row["name"]: row["by_sequence"] for row in evaluation["rows"][1:]},
         "malformed": evaluation["rows"][0]["malformed"],
         "document": evaluation["document"],
+        "reliability": evaluation["reliability"],
+        "loss_reasons": evaluation["rows"][0]["loss_reasons"],
     } | training_of(run)
 
 
 def with_warm_start(study: Study, name: str, seed: int, out: Path) -> dict:
     """Also what the run won before RL."""
     result, run = compared_run(study, name, seed, out), folder_of(study, name, seed, out)
-    (before,) = skillrise.evaluate(run.path, checkpoint=0, baselines=False, controls=False).rows
+    (before,) = skillrise.evaluate(run.path, {"eval.trials": 1}, checkpoint=0, **_ALONE).rows
     return result | {"warm_start": asdict(before)["by_sequence"]}
+
+
+def with_budgets(study: Study, name: str, seed: int, out: Path) -> dict:
+    """Also one task that leaves a single turn, after each budget of exploring."""
+    result, run = compared_run(study, name, seed, out), folder_of(study, name, seed, out)
+    budgets = {}
+    for turns in BUDGETS:
+        settings = {"method.test_turns": turns, "eval.tasks": 1, "env.first_turns": 1}
+        (row,) = skillrise.evaluate(run.path, settings, checkpoint="last", **_ALONE).rows
+        budgets[turns] = {"wins": row.by_sequence, "turns": row.turns} | row.parts
+    return result | {"budgets": budgets}
 
 
 def training_of(run: RunFolder) -> dict:

@@ -1,9 +1,12 @@
 """Each finished measurement is a file in benchmarks/results/, and is made once."""
 
 import json
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from replay.apart import RESULTS, machine
 
 from skillrise.runs.atomic import write_file
@@ -38,12 +41,12 @@ def is_whole(study: Study) -> bool:
     return all(read(study, name, seed) for name, row in study.rows.items() for seed in row.seeds)
 
 
-def keep(study: Study, name: str, seed: int, measure: Callable[[], dict]) -> None:
+def keep(study: Study, name: str, seed: int, out: Path, measure: Callable[..., dict]) -> None:
     """Leaves a run to the process that is at work on it."""
-    if read(study, name, seed):
-        return
-    try:
-        result = measure() | {"machine": machine(), "recipe": study.recipe(name, seed)}
-    except InUse:
-        return
-    write_file(file_of(study, name, seed), f"{json.dumps(result)}\n".encode())
+    claim = FileLock(out / "claims" / f"{study.name}-{name}-{seed}", timeout=0)
+    with suppress(Timeout, InUse), claim:
+        if not read(study, name, seed):
+            print(f"{study.name}: {name}, seed {seed}", file=sys.stderr, flush=True)
+            result = measure(study, name, seed, out)
+            result |= {"machine": machine(), "recipe": study.recipe(name, seed)}
+            write_file(file_of(study, name, seed), f"{json.dumps(result)}\n".encode())

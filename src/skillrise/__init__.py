@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skillrise.agent.memory import Memory
     from skillrise.agent.roles import Agent
     from skillrise.checking import check
     from skillrise.comparing import compare
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     from skillrise.learning import evaluate_skill, forecast, learn
     from skillrise.listing import list_configs, list_envs, list_methods
     from skillrise.methods.base import Method, MethodConfig
+    from skillrise.neurons import find_neurons
     from skillrise.planning import forecast_training
     from skillrise.playing import play
     from skillrise.progress import Progress
+    from skillrise.remembering import open_memory
     from skillrise.reporting import report
     from skillrise.results import Evaluation
     from skillrise.showing import show
@@ -37,6 +40,7 @@ __all__ = [
     "Environment",
     "Evaluation",
     "InputError",
+    "Memory",
     "Method",
     "MethodConfig",
     "Observation",
@@ -53,6 +57,7 @@ __all__ = [
     "evaluate_skill",
     "export",
     "fetch_data",
+    "find_neurons",
     "forecast",
     "forecast_training",
     "init",
@@ -60,6 +65,7 @@ __all__ = [
     "list_configs",
     "list_envs",
     "list_methods",
+    "open_memory",
     "play",
     "report",
     "show",
@@ -67,6 +73,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "agent.memory": ("Memory",),
     "agent.roles": ("Agent",),
     "checking": ("check",),
     "comparing": ("compare",),
@@ -80,9 +87,11 @@ _HOMES = {
     "learning": ("evaluate_skill", "forecast", "learn"),
     "listing": ("list_configs", "list_envs", "list_methods"),
     "methods.base": ("Method", "MethodConfig"),
+    "neurons": ("find_neurons",),
     "planning": ("forecast_training",),
     "playing": ("play",),
     "progress": ("Progress",),
+    "remembering": ("open_memory",),
     "reporting": ("report",),
     "results": ("Evaluation",),
     "showing": ("show",),

@@ -110,7 +110,8 @@ def _check_config(reader: ConfigReader) -> str:
         config, train = plan.config, plan.config.train
         preflight.check_training(reader, plan)
         preflight.check_warm_start(reader, plan)
-        preflight.check_policy(reader, config, preflight.start_weights(reader, config))
+        preflight.check_policy(reader, config, start := preflight.start_weights(reader, config))
+        preflight.check_neurons(reader, config, start)
         headline = (
             f"{reader.source}: {config.method.name} trains {config.model.origin} in "
             f"{config.env.name}, for {counted(train.steps, 'step')} of "

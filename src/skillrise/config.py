@@ -52,6 +52,7 @@ class EvalConfig(Section):
     sequences: Count = 128
     tasks: Count | None = None
     attempts: int = Field(default=3, ge=1, le=1000)
+    trials: int = Field(default=1, ge=1, le=100)
     temperature: Temperature = 0.7
     seed: int = 0
 

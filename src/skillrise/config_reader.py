@@ -102,6 +102,9 @@ class ConfigReader:
     def gives(self, *prefixes: str) -> bool:
         return any(key.startswith(prefixes) for key in self._given)
 
+    def is_flag(self, key: str) -> bool:
+        return key in self._given and self._given[key].from_flag
+
     def keys_under(self, prefix: str) -> list[str]:
         return [key for key in self._given if key.lower().startswith(prefix)]
 
@@ -128,8 +131,9 @@ class ConfigReader:
         self._defaults[key] = value
 
     def refuse_flags(self, prefixes: tuple[str, ...], reason: str) -> None:
+        """A method's keys that begin with "test_" are never refused."""
         for key, given in self._given.items():
-            if given.from_flag and key.startswith(prefixes):
+            if given.from_flag and key.startswith(prefixes) and not key.startswith("method.test_"):
                 raise InputError(f"{key} {reason}. Remove {given.place}, or set a key of [eval].")
 
     @contextmanager

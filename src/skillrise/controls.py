@@ -15,13 +15,14 @@ async def replay(
     key: Key,
     until_won: bool = False,
 ) -> Trial:
-    """Solve each task after the first with the given document. The first never has one."""
-    episodes = [original.episodes[0]]
+    """Solve each task after the first with the given document. The first stays as it was."""
+    if not (episodes := list(original.episodes[:1])):  # exploring crashed
+        return original
     for position, (task, document) in enumerate(zip(tasks[1:], documents, strict=True), start=1):
         if episodes[-1].ending is Ending.CRASHED or (until_won and episodes[-1].won):
             break
         episodes.append(await agent.solve(task, document, (*key, position)))
-    return Trial(tuple(episodes))
+    return Trial(tuple(episodes), explorations=original.explorations)
 
 
 def withheld_documents(trials: Sequence[Trial], length: int) -> list[list[str]]:
@@ -36,7 +37,7 @@ def swapped_documents(trials: Sequence[Trial], length: int) -> list[list[str]]:
     """
 
     def donated(taker: int, position: int) -> str:
-        family, stranger = trials[taker].episodes[0].task.family, None
+        family, stranger = next(trials[taker].steps())[0].task.family, None
         for offset in range(1, len(trials)):
             episodes = trials[(taker + offset) % len(trials)].episodes
             if position < len(episodes):

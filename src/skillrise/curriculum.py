@@ -140,4 +140,4 @@ def _sequence(tasks: Sequence[Task], seed: int) -> TaskSequence:
 
 
 def _placed(tasks: Sequence[Task], seed: int) -> TaskSequence:
-    return tuple(replace(task, seed=seed, opener=k == 0) for k, task in enumerate(tasks))
+    return tuple(replace(t, seed=seed, opener=k == 0, position=k) for k, t in enumerate(tasks))

@@ -8,10 +8,10 @@ from typing import Any
 
 from skillrise.errors import SkillriseError
 from skillrise.exam import Exam, HeldOut, open_exam
-from skillrise.metrics import crash_notice
+from skillrise.metrics import crash_notice, first_error
 from skillrise.progress import Progress
 from skillrise.randomness import seed_for
-from skillrise.results import Evaluation, Mode, summarise
+from skillrise.results import Evaluation, Mode, reliability_of, summarise
 from skillrise.runs.atomic import write_file
 from skillrise.runs.folder import RunFolder
 from skillrise.runs.records import TrialRecord, write_trials
@@ -48,9 +48,10 @@ def evaluate(
         *earlier, name = stages
         # The checkpoint goes first: a live run may prune it while the baselines play.
         with exam.rollouts(stages[name]) as rollouts:
-            trials = exam.play(rollouts, name)
+            plays = exam.play_often(rollouts, name, exam.plan.config.eval.trials)
+            trials = [first for first, *_ in plays]
             if all(trial.crashed for trial in trials):
-                raise SkillriseError(f"every trial crashed: {trials[0].episodes[-1].error}")
+                raise SkillriseError(f"every trial crashed: {first_error(trials)}")
             played = {name: trials} | (exam.controls(rollouts, trials) if controls else {})
         for baseline in reversed(earlier) if baselines else ():
             with exam.rollouts(stages[baseline]) as rollouts:
@@ -58,7 +59,7 @@ def evaluate(
     for row, row_trials in played.items():
         if notice := crash_notice(row_trials):
             progress.note(f"{row}: {notice}")
-    documents = (curation.document for trial in trials for curation in reversed(trial.curations))
+    documents = (c.document for t in trials for _, c in reversed(list(t.steps())) if c)
     result = Evaluation(
         run=str(folder.path),
         step=step,
@@ -70,6 +71,7 @@ def evaluate(
         chance=exam.plan.env.chance if mode == "cross" else None,
         ceiling=exam.plan.env.ceiling if mode == "cross" else None,
         document=next(filter(None, documents), ""),
+        reliability=reliability_of(plays, mode, exam.length) if plays[0][1:] else (),
     )
     _store(exam, result, played)
     return result

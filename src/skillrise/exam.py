@@ -1,7 +1,7 @@
 """A fixed set of held-out sequences, and the means to play it with any of a run's weights."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -35,6 +35,7 @@ _FIXED_BY_TRAINING = (
     "train.",
     "warm_start.",
     "model.lora_",
+    "model.neuron",
     "model.start_from",
     "model.tuning",
 )
@@ -55,27 +56,16 @@ class Exam:
     def length(self) -> int:
         return len(self.sequences[0])
 
-    @contextmanager
-    def rollouts(self, step: int | None) -> Iterator["Rollouts"]:
-        """With the weights of a step; None is the model before any training."""
-        from skillrise.models.hardware import choose_hardware
-        from skillrise.models.loading import load_policy
-        from skillrise.rollouts import Rollouts
-
-        config = self.plan.config
-        stored = self.run.manifest().dtype if config.model.dtype == "auto" else None
-        hardware = choose_hardware(config.model, stored)
-        weights = self.run.weights(step)
-        with Rollouts(
-            self.plan, load_policy(config.model, hardware, config.seed, weights)
-        ) as rollouts:
-            yield rollouts
+    def rollouts(self, step: int | None) -> AbstractContextManager["Rollouts"]:
+        return trained_rollouts(self.run, self.plan, step)
 
     def play(self, rollouts: "Rollouts", name: str) -> list[Trial]:
-        self.progress.stage(f"evaluating: {name}", len(self.sequences))
+        return [trial for (trial,) in self.play_often(rollouts, name, 1)]
+
+    def play_often(self, rollouts: "Rollouts", name: str, trials: int) -> list[list[Trial]]:
+        self.progress.stage(f"evaluating: {name}", trials * len(self.sequences))
         agent, repeat = rollouts.agent(self.plan.config.eval.temperature), self.mode == "repeat"
-        groups = rollouts.play(agent, self.sequences, 1, self.key, repeat, self.progress.advance)
-        return [trial for (trial,) in groups]
+        return rollouts.play(agent, self.sequences, trials, self.key, repeat, self.progress.advance)
 
     def controls(self, rollouts: "Rollouts", trials: Sequence[Trial]) -> dict[str, list[Trial]]:
         documents = {}
@@ -101,6 +91,29 @@ class Exam:
         return rollouts.run(jobs, self.progress.advance)
 
 
+@contextmanager
+def trained_rollouts(run: RunFolder, plan: Plan, step: int | None) -> Iterator["Rollouts"]:
+    """With the weights of a step; None is the model before any training."""
+    from skillrise.models.hardware import choose_hardware
+    from skillrise.models.loading import load_policy
+    from skillrise.rollouts import Rollouts
+
+    config = plan.config
+    stored = run.manifest().dtype if config.model.dtype == "auto" else None
+    hardware, weights = choose_hardware(config.model, stored), run.weights(step)
+    with Rollouts(plan, load_policy(config.model, hardware, config.seed, weights)) as rollouts:
+        yield rollouts
+
+
+def stored_reader(run: RunFolder, overrides: Mapping[str, Any] | None) -> ConfigReader:
+    # The servers and the cluster of training may be long gone.
+    stored = {name: section for name, section in run.manifest().config.items() if name != "scale"}
+    reader = ConfigReader.from_stored(stored, run.manifest_file).override(overrides)
+    reader.refuse_flags(("scale.",), "is for training, and evaluation runs in this process")
+    reader.refuse_flags(_FIXED_BY_TRAINING, "cannot change once a run is trained")
+    return reader
+
+
 def held_out(
     plan: Plan, tasks: Sequence[Task], mode: Mode, split: HeldOut
 ) -> tuple[list[TaskSequence], Key]:
@@ -124,12 +137,7 @@ def open_exam(
     for value, known in ((mode, ("cross", "repeat")), (split, ("test", "validation"))):
         if value not in known:
             raise InputError(f'cannot evaluate with "{value}". {suggest(value, known)}')
-    manifest = run.manifest()
-    # The servers and the cluster of training may be long gone.
-    stored = {name: section for name, section in manifest.config.items() if name != "scale"}
-    reader = ConfigReader.from_stored(stored, run.manifest_file).override(overrides)
-    reader.refuse_flags(("scale.",), "is for training, and evaluation runs in this process")
-    reader.refuse_flags(_FIXED_BY_TRAINING, "cannot change once a run is trained")
+    manifest, reader = run.manifest(), stored_reader(run, overrides)
     with preflight.open_plan(reader) as plan:
         settings, tasks = plan.config.eval, plan.splits[split]
         if plan.tasks_digest != manifest.tasks_digest:

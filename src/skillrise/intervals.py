@@ -18,7 +18,7 @@ class Estimate:
     sequences: int
 
 
-def rate(clusters: Sequence[Sequence[bool]]) -> Estimate:
+def rate(clusters: Sequence[Sequence[float]]) -> Estimate:
     """The share of wins: Wilson's interval, at the sample size that the clustering leaves.
 
     Unlike mean +- t x error, it does not shrink to a point when every task is won.
@@ -55,7 +55,7 @@ def paired_gain(
     return Estimate(gain, low, high, len(gains))
 
 
-Wins = Sequence[Sequence[Sequence[bool]]]
+Wins = Sequence[Sequence[Sequence[float]]]
 """By seed, sequence and task. Every seed met the same sequences."""
 
 

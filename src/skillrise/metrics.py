@@ -20,9 +20,11 @@ def trial_metrics(trials: Sequence[Trial]) -> dict[str, Any]:
     placed = distinct((e, k) for trial in whole for k, e in enumerate(trial.episodes))
     episodes = [episode for episode, _ in placed]
     curations = [each for (each,) in distinct((c,) for trial in whole for c in trial.curations)]
+    explored = [episode for trial in whole for episode in trial.explorations]
+    turns = [turn for episode in (*episodes, *explored) for turn in episode.turns]
     positions = range(max((len(trial.episodes) for trial in whole), default=0))
     return {
-        "episodes": len(episodes),
+        "episodes": len(episodes) + len(explored),
         "success": _mean(episode.won for episode in episodes),
         "later_success": _mean(episode.won for episode, k in placed if k),
         "success_by_position": [_mean(e.won for e, k in placed if k == at) for at in positions],
@@ -30,9 +32,10 @@ def trial_metrics(trials: Sequence[Trial]) -> dict[str, Any]:
         "turns": _mean(len(episode.turns) for episode in episodes),
         "out_of_turns": _mean(episode.ending is Ending.OUT_OF_TURNS for episode in episodes),
         "loss_reasons": loss_reasons(episodes),
-        "malformed_actions": _mean(turn.action is None for e in episodes for turn in e.turns),
+        "malformed_actions": _mean(turn.action is None for turn in turns),
         "malformed_documents": _mean(curation.fault is not None for curation in curations),
         "document_chars": _mean(len(curation.document) for curation in curations),
+        "coverage": _mean(episode.score for episode in explored),
         "crashed_trials": len(trials) - len(whole),
     }
 
@@ -59,8 +62,12 @@ def tokens_computed(row: Mapping[str, Any]) -> int:
     return sum(row.get(f"tokens_{part}", 0) for part in ("sampled", "trained", "rescored"))
 
 
+def first_error(trials: Iterable[Trial]) -> str | None:
+    return next((trial.crash.error for trial in trials if trial.crash), None)
+
+
 def crash_notice(trials: Sequence[Trial]) -> str | None:
-    crashed = [trial.episodes[-1] for trial in trials if trial.crashed]
+    crashed = [trial.crash for trial in trials if trial.crash]
     if not crashed:
         return None
     return (

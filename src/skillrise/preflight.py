@@ -30,7 +30,9 @@ from skillrise.errors import InputError, counted, describe_with_place
 from skillrise.methods import find_method
 from skillrise.methods.base import Method
 from skillrise.models.config import TINY_MODELS
+from skillrise.models.neuron_file import tuned_neurons
 from skillrise.models.sources import (
+    adapts_neurons,
     check_adapter_fits,
     check_model,
     check_weights,
@@ -145,6 +147,8 @@ def check_training(reader: ConfigReader, plan: Plan) -> None:
         check_trackers(train.trackers)
     with reader.blame("train.trials", "method.name"):
         plan.method.check_group(train.trials, train.tasks)
+    with reader.blame("method.name", "env.name"):
+        plan.method.check_env(plan.env)
     if plan.config.has_frozen_solver and train.steps and not plan.method.writes:
         with reader.blame("method.curate", "method.name"):
             raise InputError(
@@ -179,6 +183,8 @@ def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
         yield "scale.servers", "scale.servers names a server twice. Remove one."
     if scale.engine == "sglang" and not scale.servers:
         yield "scale.engine", "train does not start SGLang. Give its URL in scale.servers."
+    if scale.samples_remotely and model.tuning == "neurons":
+        yield "model.tuning", 'servers cannot load tuned neurons. Set scale.engine = "local".'
     if scale.engine != "vllm":
         return
     for name in ("train", "eval"):
@@ -265,6 +271,22 @@ def check_policy(reader: ConfigReader, config: RunConfig, start: Sequence[Path])
 
         with reader.blame("model.device"):
             choose_device(config.model.device)
+
+
+def check_neurons(reader: ConfigReader, config: RunConfig, start: Sequence[Path]) -> None:
+    """For a run that has yet to begin. Later, its checkpoints say which neurons it trains."""
+    model = config.model
+    with reader.blame("model.neurons", "model.neuron_count", "model.tuning"):
+        if model.tuning != "neurons":
+            if model.neurons or model.neuron_count:
+                raise InputError('the neurons would go unused. Set model.tuning = "neurons".')
+        elif not (adapter := model_and_adapter(model.name, start)[1]):
+            tuned_neurons(model)
+        elif not adapts_neurons(adapter):
+            raise InputError(
+                f"{adapter} is a LoRA adapter, and neurons cannot be tuned on top of one. Start "
+                "from the model that skillrise export makes of it."
+            )
 
 
 def start_weights(reader: ConfigReader, config: RunConfig) -> list[Path]:

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from skillrise.breakdown import Reliability, Tried, reliability
 from skillrise.errors import InputError, suggest
 from skillrise.intervals import Estimate, paired_gain, rate
 from skillrise.metrics import loss_reasons
-from skillrise.types import Trial
+from skillrise.types import Episode, Trial
 
 EVALUATION_FORMAT = 1
 
+COVERAGE = "exploration coverage"
+
 Mode = Literal["cross", "repeat"]
+BySequence = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,15 @@ class Row:
     """Episodes lost in a way that the environment names."""
     by_sequence: tuple[tuple[bool, ...] | None, ...] = ()
     """The wins behind the headline. None is a crashed trial."""
+    parts: dict[str, BySequence] = field(default_factory=dict)
+    """The wins of each kind of task, and the coverage of exploring, where there are any."""
+    turns: float = 0.0
+    """For a sequence, with those spent on exploring."""
+    exploring_turns: float = 0.0
+
+    def part(self, name: str) -> Estimate | None:
+        clusters = list(filter(None, self.parts.get(name, ())))
+        return rate(clusters) if clusters else None
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,8 @@ class Evaluation:
     ceiling: float | None
     document: str
     """The last document of the first sequence in which the model wrote one."""
+    reliability: tuple[Reliability, ...] = ()
+    """Of the evaluated checkpoint, where `eval.trials` is above 1."""
     format: int = EVALUATION_FORMAT
 
     def row(self, name: str) -> Row:
@@ -71,6 +86,18 @@ def headline_outcomes(trial: Trial, mode: Mode, length: int) -> list[bool]:
     return wins[1:] if mode == "cross" and length > 1 else wins[-1:]
 
 
+def reliability_of(
+    plays: Sequence[Sequence[Trial]], mode: Mode, length: int
+) -> tuple[Reliability, ...]:
+    """From independent trials of each sequence. One crash leaves its sequence out."""
+
+    def tried(trials: Sequence[Trial]) -> list[Tried]:
+        wins = zip(*(headline_outcomes(trial, mode, length) for trial in trials), strict=True)
+        return [(e.kind, won) for e, won in zip(_counted(trials[0], mode), wins, strict=True)]
+
+    return reliability([tried(each) for each in plays if not any(t.crashed for t in each)])
+
+
 def headline_gain(
     first: Sequence[Trial], second: Sequence[Trial], mode: Mode, length: int
 ) -> Estimate | None:
@@ -88,8 +115,10 @@ def summarise(
     whole = [trial for trial in trials if not trial.crashed]
     table = [outcomes(trial, mode, length) for trial in whole]
     episodes = [episode for trial in whole for episode in trial.episodes]
-    faults = [turn.action is None for episode in episodes for turn in episode.turns]
-    faults += [curation.fault is not None for trial in whole for curation in trial.curations]
+    steps = [step for trial in whole for step in trial.steps()]
+    faults = [turn.action is None for episode, _ in steps for turn in episode.turns]
+    turns, exploring = len(faults), sum(len(e.turns) for e, _ in steps if e.task.exploring)
+    faults += [curation.fault is not None for _, curation in steps if curation]
     return Row(
         name=name,
         evaluated=trials is evaluated,
@@ -104,4 +133,24 @@ def summarise(
             None if trial.crashed else tuple(headline_outcomes(trial, mode, length))
             for trial in trials
         ),
+        parts=_parts(trials, mode),
+        turns=turns / max(len(whole), 1),
+        exploring_turns=exploring / max(len(whole), 1),
     )
+
+
+def _counted(trial: Trial, mode: Mode) -> Sequence[Episode]:
+    """The episodes behind the headline."""
+    return (trial.episodes[1:] if mode == "cross" else ()) or trial.episodes[-1:]
+
+
+def _parts(trials: Sequence[Trial], mode: Mode) -> dict[str, BySequence]:
+    def shares(trial: Trial) -> list[tuple[str, float]]:
+        kinds = [(episode.kind, float(episode.won)) for episode in _counted(trial, mode)]
+        return kinds + [(COVERAGE, episode.score) for episode in trial.explorations]
+
+    table = [[] if trial.crashed else shares(trial) for trial in trials]
+    return {
+        wanted: tuple(tuple(share for name, share in row if name == wanted) for row in table)
+        for wanted in sorted({name for row in table for name, _ in row if name})
+    }

@@ -38,6 +38,7 @@ MAY_CHANGE = (
     "env.timeout",
     "env.workers",
     "eval.attempts",
+    "eval.trials",
     "eval.sequences",
     "eval.tasks",
     "sampler.",

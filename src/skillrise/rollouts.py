@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 class Rollouts:
     def __init__(self, plan: Plan, policy: Policy) -> None:
-        self.plan = plan
+        self.plan, self.policy = plan, policy
         self.method = plan.method
         remote = plan.config.scale.samples_remotely
         self._pacer = Unpaced() if remote else Pacer()
@@ -49,7 +49,7 @@ class Rollouts:
     ) -> None:
         self._close()
         # The pacer and the sampler refer to each other; the next model needs this one's memory.
-        del self.sampler, self._own, self._pool, self._pacer
+        del self.policy, self.sampler, self._own, self._pool, self._pacer
         gc.collect()
 
     def _close(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skillrise.errors import InputError
 from skillrise.runs.folder import RunFolder
-from skillrise.runs.records import TrialRecord, read_trials
+from skillrise.runs.records import TrialRecord, read_trials, titles, verdict
 from skillrise.skills.document import document_diff
 from skillrise.types import Curation, Episode
 
@@ -30,16 +30,18 @@ def show(run: str | Path, *, step: int | None = None, group: int = 0, trial: int
 
 def _lines(record: TrialRecord) -> Iterator[str]:
     advantages = iter(record.advantages)
-    for position, episode in enumerate(record.trial.episodes):
+    for title, (episode, curation) in zip(titles(record.trial), record.trial.steps(), strict=True):
         yield ""
-        yield from _episode(position, episode, advantages)
-        for curation in record.trial.curations[position : position + 1]:
+        yield from _episode(title, episode, advantages)
+        if curation:
             yield ""
             yield from _curation(episode.document, curation, next(advantages, None))
 
 
-def _episode(position: int, episode: Episode, advantages: Iterator[float | None]) -> Iterator[str]:
-    yield f"Task {position + 1}: {' '.join(episode.goal.split())} ({episode.ending})"
+def _episode(title: str, episode: Episode, advantages: Iterator[float | None]) -> Iterator[str]:
+    yield f"{title}: {' '.join(episode.goal.split())} ({verdict(episode)})"
+    yield from _indented("\n".join(episode.records), "    Record: ")
+    yield from _indented(episode.privileged, "    Teacher: ")
     yield from _indented(episode.opening)
     for turn in episode.turns:
         yield from _indented(turn.call.reasoning, "    ~ ")

@@ -16,6 +16,7 @@ from skillrise.learner.samples import usable_samples
 from skillrise.metrics import (
     crash_notice,
     credit_metrics,
+    first_error,
     gap_notice,
     malformed_notice,
     trial_metrics,
@@ -30,8 +31,9 @@ from skillrise.runs.writer import RunWriter
 from skillrise.samplers.remote.fleet import Fleet
 from skillrise.samplers.remote.lookahead import Lookahead
 from skillrise.samplers.remote.sampler import RemoteSampler
+from skillrise.samplers.written import answering
 from skillrise.serving import serve
-from skillrise.types import Call, Sample, Scored, Trial
+from skillrise.types import Call, Prompt, Sample, Scored, Trial
 from skillrise.warm_start import warm_start
 
 _STEPS_BEFORE_ESTIMATE = 2
@@ -145,10 +147,12 @@ class TrainLoop:
             self._progress.note(f"Step {step}: every advantage is 0, as {why_no_signal(groups)}.")
         return metrics
 
-    def _score(self, calls: Sequence[Call]) -> list[Scored]:
+    def _score(self, calls: Sequence[Call], prompts: Sequence[Prompt] = ()) -> list[Scored]:
         if self._fleet:
             self._fleet.make_room()
-        return self._learner.score(calls)
+        thinks = bool(self._config.agent.solve_thinking_tokens)
+        answer = partial(answering, self._policy, thinks)
+        return self._learner.score(list(map(answer, calls, prompts)) if prompts else calls)
 
     def _update(self, credited: Sequence[Sequence[Sample]]) -> dict[str, float]:
         if not self._fleet:
@@ -211,7 +215,7 @@ class TrainLoop:
         train, lost = self._config.train, all(trial.crashed for trial in trials)
         self._lost_groups = self._lost_groups + train.groups if lost else 0
         if self._lost_groups >= min(_LOST_GROUPS_LIMIT, train.groups * train.steps):
-            raise SkillriseError(f"every trial crashed: {trials[0].episodes[-1].error}")
+            raise SkillriseError(f"every trial crashed: {first_error(trials)}")
 
     def _warn_if_slow(self, seconds: float) -> None:
         expected = self._config.train.expected_minutes

@@ -54,6 +54,8 @@ def check_run(reader: ConfigReader, plan: Plan, run: RunFolder) -> list[Path]:
         preflight.check_warm_start(reader, plan)
     start = run.weights(None) or preflight.start_weights(reader, plan.config)
     preflight.check_policy(reader, plan.config, start)
+    if run.state() is None:
+        preflight.check_neurons(reader, plan.config, start)
     return start
 
 

@@ -1,7 +1,7 @@
 """The vocabulary that every other module shares."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, TypeVar
@@ -28,6 +28,10 @@ class Task:
     """Set by the curriculum: the same for every task and trial of one group."""
     opener: bool = False
     """Set by the curriculum: this task opens a sequence of different tasks."""
+    position: int = 0
+    """Set by the curriculum: its place in the sequence, from 0."""
+    exploring: bool = False
+    """Its world is played without its goal, so winning should not end the episode."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Observation:
     """Shown with the actions, for this turn only: it does not pile up in the history."""
     tools: tuple[Mapping[str, Any], ...] = ()
     """Set from the environment's `tools()`: each one's name, description and parameters."""
+    kind: str = ""
+    """What the task tests. The model never sees it, and evaluation reports each kind apart."""
 
 
 @dataclass(frozen=True)
@@ -198,6 +204,10 @@ class Turn:
     action: str | None
     """None if the response was malformed."""
     result: str
+    prompt_with: Callable[[str], Prompt] | None = field(
+        default=None, compare=False, repr=False, metadata={"exclude": True}
+    )
+    """The call's prompt with another document in it, and all else the same. It is not stored."""
 
 
 @dataclass(frozen=True)
@@ -214,6 +224,15 @@ class Episode:
     error: str | None = None
     feedback: str = ""
     reason: str = ""
+    kind: str = ""
+    records: tuple[str, ...] = ()
+    """What a memory was told of the user, just before this task."""
+    privileged: str = ""
+    """What a teacher holds in place of the document. The solver never saw it."""
+
+    @classmethod
+    def never_begun(cls, task: Task, error: Exception) -> "Episode":
+        return cls(task, "", "", "", (), Ending.CRASHED, error=str(error))
 
     @property
     def won(self) -> bool:
@@ -249,17 +268,32 @@ class Trial:
 
     episodes: tuple[Episode, ...]
     curations: tuple[Curation, ...] = ()
+    explorations: tuple[Episode, ...] = ()
+    """Episodes without a goal, before the tasks. Each one's score is its coverage."""
+    summary: Curation | None = None
+    """Follows the last of them."""
+
+    @property
+    def crash(self) -> Episode | None:
+        return next((e for e, _ in self.steps() if e.ending is Ending.CRASHED), None)
 
     @property
     def crashed(self) -> bool:
-        return any(episode.ending is Ending.CRASHED for episode in self.episodes)
+        return self.crash is not None
+
+    def steps(self) -> Iterator[tuple[Episode, Curation | None]]:
+        """Every episode in order, with the rewrite that followed it."""
+        for episode in self.explorations:
+            yield episode, self.summary if episode is self.explorations[-1] else None
+        for position, episode in enumerate(self.episodes):
+            yield episode, self.curations[position] if position < len(self.curations) else None
 
     def calls(self) -> Iterator[Call]:
         """Every call, in the order it was made."""
-        for position, episode in enumerate(self.episodes):
+        for episode, curation in self.steps():
             yield from (turn.call for turn in episode.turns)
-            if position < len(self.curations):
-                yield self.curations[position].call
+            if curation:
+                yield curation.call
 
 
 Group = Sequence[Trial]

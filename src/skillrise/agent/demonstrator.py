@@ -8,7 +8,7 @@ from skillrise.envs.base import Environment
 from skillrise.envs.pool import Worker
 from skillrise.envs.tools import calls_in
 from skillrise.randomness import seed_for
-from skillrise.types import Call, Request
+from skillrise.types import Call, Ending, Episode, Key, Request, Task
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,10 @@ class Demonstrator(Agent):
 
     script: Environment
     tokenise: Callable[[Call, Request], Call]
+
+    async def explore(self, task: Task, turns: int, key: Key) -> Episode:
+        """A script knows only how to reach a goal, so it plays no turn."""
+        return Episode(task, "", "", "", (), Ending.OUT_OF_TURNS)
 
     async def act(self, request: Request, env: Worker, document: str) -> Call:
         action = await env.call("demonstrate", document)

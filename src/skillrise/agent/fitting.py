@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from skillrise.agent.prompts import history_text
 from skillrise.errors import UnusablePrompt
-from skillrise.types import Episode, Message, Prompt
+from skillrise.types import Episode, Message
 
-P = TypeVar("P", bound=Prompt)
+T = TypeVar("T")
 
 
-def first_that_fits(prompts: Iterable[P], count_tokens: Callable[[Prompt], int], limit: int) -> P:
+def first_that_fits(prompts: Iterable[T], count_tokens: Callable[[T], int], limit: int) -> T:
     for prompt in prompts:
         if count_tokens(prompt) <= limit:
             return prompt

@@ -8,6 +8,7 @@ from skillrise.agent.parsing import Tags
 from skillrise.types import Episode, Turn
 
 MALFORMED_RESULT = "No action was found in that reply."
+EXPLORING_GOAL = "Explore. Find out what is here, and how it works."
 # Other braces, such as those of a JSON example, are text.
 PLACEHOLDER = re.compile(r"\{\{ *([a-zA-Z_]+) *\}\}|(?<!\\boxed)\{([a-zA-Z_]+)\}")
 
@@ -17,6 +18,8 @@ class Style:
     solve: str
     curate: str
     reflect: str
+    remember: str
+    """Rewrites the document from a user's records."""
     system: str
     """Opens a chat with tools."""
     actions: str
@@ -25,34 +28,46 @@ class Style:
     document_tags: Tags
 
     def solve_prompt(
-        self, rules: str, episode: Episode, history: str, actions: Sequence[str] | None, hint: str
+        self,
+        rules: str,
+        goal: str,
+        history: str,
+        actions: Sequence[str] | None,
+        hint: str,
+        document: str,
     ) -> str:
         options = "\n".join(filter(None, (hint, " | ".join(actions or ()))))
         return self._fill(
             self.solve,
-            episode,
+            document,
+            goal=goal,
             rules=rules,
             history=history,
             actions=self.actions.format(options) if options else "",
         )
 
-    def system_prompt(self, rules: str, episode: Episode) -> str:
-        return self._fill(self.system, episode, rules=rules)
+    def system_prompt(self, rules: str, goal: str, document: str) -> str:
+        return self._fill(self.system, document, goal=goal, rules=rules)
 
     def curate_prompt(self, rules: str, episode: Episode, history: str, max_chars: int) -> str:
+        result = "success" if episode.won else "failure"
         return self._fill(
             self.curate,
-            episode,
+            episode.document,
+            goal=episode.goal,
             rules=rules,
             history=history,
-            result="success" if episode.won else "failure",
+            result="survey" if episode.task.exploring else result,
             score=f"{episode.score:.2g}",
             max_chars=str(max_chars),
         )
 
-    def _fill(self, template: str, episode: Episode, **values: str) -> str:
+    def remember_prompt(self, document: str, records: str, max_chars: int) -> str:
+        return self._fill(self.remember, document, records=records, max_chars=str(max_chars))
+
+    def _fill(self, template: str, document: str, **values: str) -> str:
         """In one pass, so that braces inside a value stay text."""
-        values |= {"document": episode.document or self.no_document, "goal": episode.goal}
+        values["document"] = document or self.no_document
         return PLACEHOLDER.sub(lambda found: values[placeholder_name(found)], template).strip()
 
 
@@ -136,11 +151,29 @@ do next time. They will be added to the document above, so do not repeat it.
 
 Write them between <skill> and </skill>."""
 
+_FULL_REMEMBER = """\
+You assist one user, and the document below is all that you will remember of them.
+
+# Document
+{document}
+
+# New records, oldest first
+{records}
+
+Revise the document in the light of these records.
+
+- Keep what still holds. Where a preference has changed, keep only the new one.
+- Leave out small talk, and what other people like.
+- Be brief: at most {max_chars} characters.
+
+Write the whole revised document between <skill> and </skill>."""
+
 STYLES = {
     "full": Style(
         solve=_FULL_TRUNK + _FULL_ACT,
         curate=_FULL_TRUNK + _FULL_REVISE,
         reflect=_FULL_TRUNK + _FULL_REFLECT,
+        remember=_FULL_REMEMBER,
         system=_FULL_SYSTEM,
         actions="\n# Allowed actions\n{}\n",
         no_document="(empty)",
@@ -157,6 +190,7 @@ STYLES = {
             "Add a note that helps with the next attempt.\n"
             "Notes: {document}\nTask: {goal}\n{history}Result: {result}"
         ),
+        remember="Update the notes on what this user likes.\nNotes: {document}\n{records}",
         system="{rules}\nNotes: {document}",
         actions="Actions: {}",
         no_document="none",

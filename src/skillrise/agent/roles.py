@@ -1,13 +1,14 @@
 """One policy in two roles: it solves a task, and it curates the document."""
 
-from collections.abc import Awaitable, Iterable
+import statistics
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from skillrise.agent.config import AgentConfig
 from skillrise.agent.fitting import endings, first_that_fits, histories
-from skillrise.agent.prompts import Style, feedback_text
-from skillrise.agent.turns import ChatTurns, FreshTurns
+from skillrise.agent.prompts import EXPLORING_GOAL, Style, feedback_text
+from skillrise.agent.turns import ChatTurns, Frame, FreshTurns
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import EnvPool, Worker
 from skillrise.errors import UnusablePrompt
@@ -45,43 +46,36 @@ class Agent:
 
     async def solve(self, task: Task, document: str, key: Key) -> Episode:
         """Play one task to its end. A crash is an ending, not an exception."""
-        episode = Episode(task, document, "", "", (), Ending.OUT_OF_TURNS)
-        try:
-            async with self.pool.lease(key) as env:
-                start = await env.call("reset", task)
-                episode = replace(episode, goal=start.goal, opening=start.text)
-                kind = ChatTurns if start.tools else FreshTurns
-                turns = kind(self.config, self.style, self.rules, start)
-                for number in range(self.pool.config.turn_limit(start)):
-                    request = self._request(
-                        "solve", turns.prompts(episode), (*key, "solve", number), turns.choices
-                    )
-                    turn, outcome = await turns.play(await self.act(request, env, document), env)
-                    episode = episode.after(turn, outcome)
-                    if outcome and outcome.done:
-                        break
-        except (EnvCrash, UnusablePrompt) as error:
-            return replace(episode, ending=Ending.CRASHED, error=str(error))
-        return episode
+        return await self._play(task, lambda goal: document, key)
+
+    async def solve_recalling(self, task: Task, recall: Callable[[str], str], key: Key) -> Episode:
+        """The same, with a document that is looked up by the task's goal."""
+        return await self._play(task, lambda goal: self.appended("", recall(goal)), key)
+
+    async def explore(self, task: Task, turns: int, key: Key) -> Episode:
+        """Play a task's world without its goal. The score is the share of checkpoints reached."""
+        return await self._play(replace(task, exploring=True), lambda goal: "", key, turns)
+
+    async def ask(self, hook: str, task: Task, key: Key) -> Any:
+        """What a method of the environment says of a task. Raises EnvCrash."""
+        async with self.pool.lease(key) as env:
+            return await env.call(hook, task)
 
     async def curate(self, episode: Episode, key: Key) -> Curation:
         """Rewrite the document that `episode` was played with. A malformed answer keeps it."""
-        config, old = self.config, episode.document
+        limit = self.config.max_document_chars
         prompts = (
-            self.style.curate_prompt(self.rules, episode, history, config.max_document_chars)
+            self.style.curate_prompt(self.rules, episode, history, limit)
             for history in histories(episode, len(episode.turns), feedback_text(episode))
         )
-        try:
-            call = await self.write(self._request("curate", prompts, (*key, "curate")))
-        except UnusablePrompt as error:
-            return Curation(Call("curate", "", ""), old, str(error))
-        if call.stop is Stop.LENGTH:
-            return Curation(call, old, "cut off at agent.max_curate_tokens")
-        new = self.style.document_tags.extract(call.text)
-        if new is None:
-            return Curation(call, old, "no complete pair of tags")
-        fault = document_fault(new, config.max_document_chars) or self._solver_fault(new)
-        return Curation(call, old if fault else new, fault)
+        return await self._rewrite(episode.document, prompts, key)
+
+    async def remember(self, document: str, records: Sequence[str], key: Key) -> Curation:
+        """Rewrite a document from a user's records, less the oldest if they do not fit."""
+        limit = self.config.max_document_chars
+        texts = endings("\n".join(records))
+        prompts = (self.style.remember_prompt(document, text, limit) for text in texts)
+        return await self._rewrite(document, prompts, key)
 
     async def reflect(self, episode: Episode, key: Key) -> Curation:
         """Add a note on `episode` to the document that it was played with."""
@@ -106,6 +100,57 @@ class Agent:
     async def write(self, request: Request) -> Call:
         return await self.sampler.sample(request)
 
+    async def _play(
+        self, task: Task, recall: Callable[[str], str], key: Key, budget: int = 0
+    ) -> Episode:
+        episode = Episode(task, "", "", "", (), Ending.OUT_OF_TURNS)
+        count, limit = self._sampler("solve").count_tokens, self._prompt_limit("solve")
+
+        def tokens(frame: Frame) -> int:
+            return count(frame(episode.document))
+
+        try:
+            async with self.pool.lease(key) as env:
+                start = await env.call("reset", task)
+                start = replace(start, goal=EXPLORING_GOAL, kind="") if task.exploring else start
+                seen = {"goal": start.goal, "opening": start.text, "kind": start.kind}
+                episode = replace(episode, document=recall(start.goal), **seen)
+                style = ChatTurns if start.tools else FreshTurns
+                turns = style(self.config, self.style, self.rules, start)
+                for number in range(budget or self.pool.config.turn_limit(start)):
+                    frame = first_that_fits(turns.frames(episode), tokens, limit)
+                    request = self._request(
+                        "solve", frame(episode.document), (*key, "solve", number), turns.choices
+                    )
+                    call = await self.act(request, env, episode.document)
+                    turn, outcome = await turns.play(call, env)
+                    episode = episode.after(replace(turn, prompt_with=frame), outcome)
+                    if outcome and outcome.done:
+                        break
+                if task.exploring:
+                    reached = (await env.call("checkpoints")).values()
+                    # A grader's words could give away the task that is still to come.
+                    episode = replace(episode, score=statistics.fmean(reached), feedback="")
+        except (EnvCrash, UnusablePrompt) as error:
+            return replace(episode, ending=Ending.CRASHED, error=str(error))
+        return episode
+
+    async def _rewrite(self, old: str, prompts: Iterable[Prompt], key: Key) -> Curation:
+        try:
+            prompt = first_that_fits(
+                prompts, self._sampler("curate").count_tokens, self._prompt_limit("curate")
+            )
+            call = await self.write(self._request("curate", prompt, (*key, "curate")))
+        except UnusablePrompt as error:
+            return Curation(Call("curate", "", ""), old, str(error))
+        if call.stop is Stop.LENGTH:
+            return Curation(call, old, "cut off at agent.max_curate_tokens")
+        new = self.style.document_tags.extract(call.text)
+        if new is None:
+            return Curation(call, old, "no complete pair of tags")
+        fault = document_fault(new, self.config.max_document_chars) or self._solver_fault(new)
+        return Curation(call, old if fault else new, fault)
+
     def _solver_fault(self, document: str) -> str | None:
         """Otherwise the next task would crash, and the policy escape the cost of its document."""
         try:
@@ -118,11 +163,8 @@ class Agent:
         return self.frozen_solver if self.frozen_solver and role == "solve" else self.sampler
 
     def _request(
-        self, role: Role, prompts: Iterable[Prompt], key: Key, choices: Choices | None = None
+        self, role: Role, prompt: Prompt, key: Key, choices: Choices | None = None
     ) -> Request:
-        prompt = first_that_fits(
-            prompts, self._sampler(role).count_tokens, self._prompt_limit(role)
-        )
         answer, thought = self.config.tokens_of(role)
         return Request(role, prompt, key, answer, self.temperature, choices, thought)
 

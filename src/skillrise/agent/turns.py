@@ -1,7 +1,8 @@
 """Two ways to play an episode's turns: a fresh prompt for each, or one growing chat with tools."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from skillrise.agent.config import AgentConfig
 from skillrise.agent.fitting import chats, histories
@@ -16,9 +17,13 @@ from skillrise.types import (
     Message,
     Observation,
     Outcome,
+    Prompt,
     Stop,
     Turn,
 )
+
+Frame = Callable[[str], Prompt]
+"""A prompt that lacks only its document."""
 
 _CHAT_FAULTS = {
     Stop.LENGTH: "That reply was cut off. Be briefer.",
@@ -39,13 +44,13 @@ class FreshTurns:
         restricted = self._config.restrict_actions and actions
         return Choices(tuple(actions or ()), tags.opening, tags.closing) if restricted else None
 
-    def prompts(self, episode: Episode) -> Iterator[str]:
+    def frames(self, episode: Episode) -> Iterator[Frame]:
         listed = (self._seen.actions, self._seen.hint) if self._config.list_actions else (None, "")
         turns = self._config.history_turns
         for history in histories(
             episode, turns, block=self._config.history_block or turns // 2 or 1
         ):
-            yield self._style.solve_prompt(self._rules, episode, history, *listed)
+            yield partial(self._style.solve_prompt, self._rules, episode.goal, history, *listed)
 
     async def play(self, call: Call, env: Worker) -> tuple[Turn, Outcome | None]:
         action = None if call.stop is Stop.LENGTH else self._style.action_tags.extract(call.text)
@@ -65,11 +70,14 @@ class ChatTurns:
         self._style, self._rules, self._start = style, rules, start
         self._turns: list[list[Message]] = []
 
-    def prompts(self, episode: Episode) -> Iterator[Conversation]:
+    def frames(self, episode: Episode) -> Iterator[Frame]:
+        return (partial(self._chat, past) for past in chats(self._turns))
+
+    def _chat(self, past: tuple[Message, ...], document: str) -> Conversation:
         start = self._start
-        system = Message("system", self._style.system_prompt(self._rules, episode))
+        system = Message("system", self._style.system_prompt(self._rules, start.goal, document))
         task = Message("user", "\n\n".join(filter(None, (start.goal, start.text, start.hint))))
-        return (Conversation((system, task, *past), start.tools) for past in chats(self._turns))
+        return Conversation((system, task, *past), start.tools)
 
     async def play(self, call: Call, env: Worker) -> tuple[Turn, Outcome | None]:
         reply, outcome = Message("assistant", call.text, call.reasoning, call.tool_calls), None

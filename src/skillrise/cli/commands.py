@@ -16,13 +16,14 @@ from rich.text import Text
 
 import skillrise
 from skillrise.cli.bars import TerminalProgress
-from skillrise.cli.tables import evaluation_text
+from skillrise.cli.tables import evaluation_text, neurons_text
 from skillrise.cli.text import printable
 from skillrise.errors import InputError, SkillriseError
 from skillrise.tabulating import aligned
 from skillrise.types import Ending, Observation, Outcome
 
 _LINE_STYLES = {"+ ": "green", "- ": "red", "Task ": "bold", "Rewrite": "bold"}
+_LINE_STYLES |= {"Exploration": "bold"}
 
 
 def _say(text: str, file: TextIO | None = None) -> None:
@@ -129,6 +130,15 @@ def _report(args: Namespace) -> None:
     _say(str(page))
 
 
+def _neurons(args: Namespace) -> None:
+    options = {"prompts": args.prompts, "top": args.top}
+    with _working() as progress:
+        found = skillrise.find_neurons(
+            args.config, args.out, args.overrides, **options, progress=progress
+        )
+    _say(f"{neurons_text(found)}\nWrote {args.out}.")
+
+
 def _show(args: Namespace) -> None:
     text = skillrise.show(args.run, step=args.step, group=args.group, trial=args.trial)
     console = Console()
@@ -222,6 +232,7 @@ COMMANDS = {
     "compare": _compare,
     "report": _report,
     "export": _export,
+    "neurons": _neurons,
     "show": _show,
     "play": _play,
     "list": _list,

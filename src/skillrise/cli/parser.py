@@ -136,6 +136,14 @@ def _build() -> argparse.ArgumentParser:
     add("--checkpoint", default="best", help="best (default), last, or a step")
     add("--no-weights", action="store_true", help="write only the skills")
 
+    add = command(
+        "neurons", "find the few neurons that every task needs, to tune only those", "--seed 1"
+    )
+    add("config", metavar="CONFIG", help="a TOML file, whose [model] is probed")
+    add("--out", metavar="FILE", required=True, help="the file for model.neurons")
+    add("--prompts", metavar="FILE", help="JSONL with a family and a prompt on each line")
+    add("--top", type=float, default=0.05, help="the share of a layer that is strong: 0.05")
+
     add = command("show", "show one trial, with each rewrite of the document as a diff")
     add("run", metavar="RUN", help="a run folder")
     add("--step", type=int, help="default: the latest")

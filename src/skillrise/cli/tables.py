@@ -1,10 +1,12 @@
-"""An evaluation as text."""
+"""Results as text."""
 
+from statistics import median
 from textwrap import indent
 
 from skillrise.errors import counted
+from skillrise.models.neuron_file import Neurons
 from skillrise.results import Evaluation
-from skillrise.tabulating import aligned, estimate_text
+from skillrise.tabulating import aligned, breakdown_tables, estimate_text
 
 _COLUMNS_ACROSS = 3  # fits 80 characters
 
@@ -20,16 +22,48 @@ def evaluation_text(result: Evaluation) -> str:
         body = [[row.name, *map(estimate_text, row.columns[shown])] for row in result.rows]
         lines += [*aligned([["", *heads[shown]], *body]), ""]
     lines += _summary(result, "later tasks" if cross and length > 1 else heads[-1])
+    for table in breakdown_tables(result):
+        lines += ["", *aligned(table)]
     if result.chance is not None and result.ceiling is not None and length > 1:
         lines += [
             f"On later tasks, chance is {result.chance:.1%} and the ceiling {result.ceiling:.0%}."
         ]
+    lines += [""] * any(row.loss_reasons for row in result.rows)
     for row in result.rows:
         if lost := ", ".join(f"{reason} {count}" for reason, count in row.loss_reasons.items()):
             lines += [f"Lost episodes, {row.name}: {lost}."]
     lines += ["", "A document that the model wrote:"]
     lines += [indent(result.document or "(it wrote none)", "    "), "", f"Run: {result.run}"]
     return "\n".join(lines)
+
+
+def neurons_text(found: Neurons) -> str:
+    rows = [
+        ["Silenced", "The strongest", "Random ones: median [range]"],
+        ["0", f"{found.intact:.2f}", ""],
+    ]
+    rows += [
+        [
+            f"{each.count:,}",
+            f"{each.strongest:,.2f}",
+            f"{median(each.random):,.2f} [{min(each.random):,.2f}, {max(each.random):,.2f}]",
+        ]
+        for each in found.ablations
+    ]
+    verdict = (
+        f"The model collapses without the first {found.keystone:,}, its keystone neurons."
+        if found.keystone
+        else "The model does not collapse without them, so it has no keystone set here."
+    )
+    return "\n".join(
+        [
+            f"{len(found.ranked):,} of {found.total:,} neurons are strong in all of: "
+            f"{', '.join(found.families)}.",
+            "Perplexity of the model's own answers to held-out prompts:\n",
+            *aligned(rows),
+            f"\n{verdict}",
+        ]
+    )
 
 
 def _summary(result: Evaluation, headline: str) -> list[str]:

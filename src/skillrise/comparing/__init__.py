@@ -96,6 +96,8 @@ def _finish(
                 episodes=sum(each["episodes"] + each["measuring_episodes"] for each in steps),
                 tokens=sum(map(tokens_computed, steps)),
                 seconds=sum(each["play_seconds"] + each["update_seconds"] for each in steps),
+                parts=row.parts,
+                turns=row.turns,
             )
             folder.keep(run, finished)
     except SkillriseError as error:

@@ -1,13 +1,14 @@
 """A comparison's result, and how finished runs become one. Pure."""
 
 import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Literal
 
 from skillrise.errors import InputError, suggest
 from skillrise.intervals import Estimate, gain_over_seeds, rate_over_seeds
+from skillrise.results import BySequence
 
 COMPARISON_FORMAT = 1
 _ERROR_RATE = 0.05
@@ -27,6 +28,8 @@ class Finished:
     episodes: int
     tokens: int
     seconds: float
+    parts: dict[str, BySequence] = field(default_factory=dict)
+    turns: float = 0.0
     format: int = COMPARISON_FORMAT
 
 
@@ -40,6 +43,10 @@ class Standing:
     tokens: float
     seconds: float
     """These three are what training cost, for one seed."""
+    parts: dict[str, Estimate] = field(default_factory=dict)
+    """Success on each kind of task, and the coverage of exploring."""
+    turns: float = 0.0
+    """For a held-out sequence, with those spent on exploring."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,12 @@ def compared(
     def wins(name: str, seeds: Sequence[int]) -> list[list[tuple[bool, ...]]]:
         return [[runs[name][seed].wins[number] or () for number in whole] for seed in seeds]
 
+    def parts(own: Collection[Finished]) -> Iterator[tuple[str, Estimate]]:
+        for part in sorted({part for run in own for part in run.parts}):
+            tables = [run.parts.get(part) or [()] * len(columns) for run in own]
+            if shared := [n for n in whole if all(table[n] for table in tables)]:
+                yield part, rate_over_seeds([[table[n] for n in shared] for table in tables])
+
     def standing(name: str) -> Standing:
         table, own = wins(name, list(runs[name])), runs[name].values()
         return Standing(
@@ -94,6 +107,8 @@ def compared(
             episodes=statistics.fmean(run.episodes for run in own),
             tokens=statistics.fmean(run.tokens for run in own),
             seconds=statistics.fmean(run.seconds for run in own),
+            parts=dict(parts(own)),
+            turns=statistics.fmean(run.turns for run in own),
         )
 
     pairs = [pair for pair in combinations(runs, 2) if all_pairs or pair[0] == next(iter(runs))]

@@ -78,8 +78,11 @@ def read_entries(reader: ConfigReader) -> tuple[CompareConfig, list[Entry]]:
     with reader.blame("compare.methods"):
         _check_names(names)
     for name, table in compare.settings.items():
-        with reader.blame(*reader.keys_under(f"{_SETTINGS}{name.lower()}")):
-            if name.lower() not in names:
+        keys = reader.keys_under(f"{_SETTINGS}{name.lower()}")
+        # A flag may pick some of the file's rows.
+        unpicked = reader.is_flag("compare.methods") and not any(map(reader.is_flag, keys))
+        with reader.blame(*keys):
+            if name.lower() not in names and not unpicked:
                 raise InputError(f'"{name}" has settings, but is not in compare.methods. Add it.')
             if not isinstance(table, dict):
                 raise InputError(f"{_SETTINGS}{name} must be a table. Write [{_SETTINGS}{name}].")

@@ -10,15 +10,12 @@ from textwrap import fill
 from skillrise.comparing.comparison import Comparison
 from skillrise.errors import counted
 from skillrise.intervals import Estimate
-from skillrise.tabulating import aligned, estimate_text
-
-Table = list[list[str]]
+from skillrise.tabulating import Table, aligned, estimate_text, markdown
 
 _LATEX = str.maketrans({"_": r"\_", "%": r"\%", "[": "{[}", "]": "{]}"})
 
 
 def tables(result: Comparison) -> list[Table]:
-    """Each begins with its heads."""
     standings = [["Method", "Seeds", "Success", "By seed", "Episodes", "Tokens", "Minutes"]]
     standings += [
         [
@@ -43,7 +40,20 @@ def tables(result: Comparison) -> list[Table]:
         for each in result.differences
     ]
     heads = ["Method", "Against", "Seeds", "Lead", "Conclusion"]
-    return [standings, [heads, *differences]] if differences else [standings]
+    return [standings, *(table for table in (_parts(result), [heads, *differences]) if table[1:])]
+
+
+def _parts(result: Comparison) -> Table:
+    names = sorted({name for each in result.standings for name in each.parts})
+    return [["Method", *(name.capitalize() for name in names), "Turns a sequence"]] + [
+        [
+            each.name,
+            *(estimate_text(each.parts[n]).strip() if n in each.parts else "" for n in names),
+            f"{each.turns:.1f}",
+        ]
+        for each in result.standings
+        if names
+    ]
 
 
 def remarks(result: Comparison) -> Iterator[str]:
@@ -72,12 +82,8 @@ def _text(result: Comparison) -> str:
 
 
 def _markdown(result: Comparison) -> str:
-    def lines(heads: list[str], *rows: list[str]) -> str:
-        first, *rest = (f"| {' | '.join(row)} |" for row in (heads, *rows))
-        return "\n".join([first, "|---" * len(heads) + "|", *rest])
-
-    parts = [lines(*table) for table in tables(result)]
-    return "\n\n".join([*parts, fill(" ".join(remarks(result)), 100)]) + "\n"
+    parts = map(markdown, tables(result))
+    return "\n".join([*parts, fill(" ".join(remarks(result)), 100)]) + "\n"
 
 
 def _latex(result: Comparison) -> str:
@@ -90,9 +96,9 @@ def _latex(result: Comparison) -> str:
 
 
 def _csv(result: Comparison) -> str:
-    """One table, of shares from 0 to 1. A row with `against` is a lead."""
+    """One table, of shares from 0 to 1. A row with `against` is a lead, and with `part` a part."""
     ends, spent = ("value", "low", "high"), ("episodes", "tokens", "seconds")
-    heads = ["method", "against", "seeds", *ends, "conclusion", *spent]
+    heads = ["method", "against", "seeds", *ends, "conclusion", *spent, "part"]
     writer = csv.DictWriter(text := io.StringIO(), heads, lineterminator="\n")
     writer.writeheader()
 
@@ -101,9 +107,9 @@ def _csv(result: Comparison) -> str:
 
     for each in result.standings:
         costs = {name: round(getattr(each, name), 1) for name in spent}
-        writer.writerow(
-            {"method": each.name, "seeds": len(each.seeds), **bounds(each.success), **costs}
-        )
+        named = {"method": each.name, "seeds": len(each.seeds)}
+        writer.writerow(named | bounds(each.success) | costs)
+        writer.writerows(named | bounds(part) | {"part": name} for name, part in each.parts.items())
     for lead in result.differences:
         names = {"method": lead.first, "against": lead.second, "conclusion": lead.conclusion}
         writer.writerow({**names, "seeds": lead.seeds, **bounds(lead.gain)})

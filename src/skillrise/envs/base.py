@@ -74,6 +74,18 @@ class Environment(ABC):
         """A document that shows a warm start the form of one, or None to teach no curation."""
         return None
 
+    def privileged(self, task: Task) -> str:
+        """What a teacher may be told of a task, in place of the document. Optional."""
+        raise NotImplementedError(f"{type(self).__name__} has no privileged text")
+
+    def checkpoints(self) -> Mapping[str, bool]:
+        """All there is to find in this episode's world, and whether it was found. Optional."""
+        raise NotImplementedError(f"{type(self).__name__} has no checkpoints")
+
+    def records(self, task: Task) -> Sequence[str]:
+        """What was recorded of the user since the task before, oldest first. Optional."""
+        raise NotImplementedError(f"{type(self).__name__} keeps no records")
+
     def close(self) -> None:  # noqa: B027 (optional, so not abstract)
         """Free whatever the instance holds."""
 

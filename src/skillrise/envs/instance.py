@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,9 @@ from skillrise.types import Observation, Outcome, ToolCall
 
 USE_TOOL = "a tool"
 START = "starting its actor"
+_EXPECTED: dict[str, type] = {"reset": Observation, "step": Outcome, "checkpoints": Mapping}
+_EXPECTED |= dict.fromkeys(("expert", "demonstrate", "privileged"), str)
+_KIND = re.compile(r"([a-z][a-z0-9 _-]{0,39})?")  # it heads a column in every kind of table
 
 
 class EnvCrash(SkillriseError):
@@ -71,13 +75,22 @@ class Instance:
 
 
 def _checked(method: str, result: Any) -> Any:
-    expected = {"reset": Observation, "step": Outcome, "expert": str, "demonstrate": str}
-    if not isinstance(result, expected.get(method, object)):
-        raise TypeError(f"it returned {type(result).__name__}, not {expected[method].__name__}")
+    if not isinstance(result, _EXPECTED.get(method, object)):
+        raise TypeError(f"it returned {type(result).__name__}, not {_EXPECTED[method].__name__}")
+    if method == "privileged":
+        return _text(result)
+    if method == "records":
+        return _texts("records", result) or ()
+    if method == "checkpoints":
+        if not result:
+            raise ValueError("there are none")
+        return {_text(name): bool(reached) for name, reached in result.items()}
     if isinstance(result, Observation):
         turns = None if result.max_turns is None else int(result.max_turns)
         goal, text, hint = map(_text, (result.goal, result.text, result.hint))
-        return Observation(goal, text, _actions(result.actions), turns, hint)
+        if not _KIND.fullmatch(kind := _text(result.kind).strip().lower()):
+            raise ValueError(f"the kind {kind!r:.60} is not a name of up to 40 letters and digits")
+        return Observation(goal, text, _texts("actions", result.actions), turns, hint, kind=kind)
     if isinstance(result, Outcome):
         if isinstance(result.won, str) or isinstance(result.done, str):
             raise TypeError("done and won must be True or False, not text")
@@ -87,7 +100,8 @@ def _checked(method: str, result: Any) -> Any:
             raise ValueError(f"the score is {score}, not from 0 to 1")
         done = won or bool(result.done)
         notes = map(_text, (result.hint, result.feedback, result.reason))
-        return Outcome(_text(result.text), _actions(result.actions), done, won, score, *notes)
+        actions = _texts("actions", result.actions)
+        return Outcome(_text(result.text), actions, done, won, score, *notes)
     return result
 
 
@@ -97,9 +111,9 @@ def _text(text: str) -> str:
     return text.encode(errors="replace").decode()  # lone surrogates break tokenisers and JSON
 
 
-def _actions(actions: Iterable[str] | None) -> tuple[str, ...] | None:
-    if isinstance(actions, str):
-        raise TypeError("actions is one string, not a list of them")
-    if isinstance(actions, set | frozenset):
-        actions = sorted(actions)  # a set's order differs between processes
-    return None if actions is None else tuple(_text(action) for action in actions)
+def _texts(name: str, texts: Iterable[str] | None) -> tuple[str, ...] | None:
+    if isinstance(texts, str):
+        raise TypeError(f"{name} is one string, not a list of them")
+    if isinstance(texts, set | frozenset):
+        texts = sorted(texts)  # a set's order differs between processes
+    return None if texts is None else tuple(map(_text, texts))

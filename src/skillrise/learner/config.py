@@ -2,7 +2,7 @@ from pydantic import Field
 
 from skillrise.section import Count, NonNegative, Positive, Section
 
-DEFAULT_LEARNING_RATE = {"full": 1e-6, "lora": 1e-5}
+DEFAULT_LEARNING_RATE = {"full": 1e-6, "lora": 1e-5, "neurons": 1e-4}
 
 
 class LearnerConfig(Section):

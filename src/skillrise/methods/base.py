@@ -1,15 +1,22 @@
 """A method is a program that plays, and a rule that credits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from skillrise.agent.roles import Agent
+from skillrise.envs.base import Environment
 from skillrise.section import MAYBE_PATH, NonNegative, Positive, Section
-from skillrise.types import Call, Curation, Episode, Group, Key, Sample, Scored, Task, Trial
+from skillrise.types import Call, Curation, Episode, Group, Key, Prompt, Sample, Scored, Task, Trial
 
-Scorer = Callable[[Sequence[Call]], list[Scored]]
-"""Runs calls through the learner as it is before the step's update, without gradient."""
+
+class Scorer(Protocol):
+    def __call__(self, calls: Sequence[Call], prompts: Sequence[Prompt] = ()) -> list[Scored]:
+        """Runs calls through the learner as it is before the step's update, without gradient.
+
+        With `prompts`, each response is scored as an answer to that prompt, if the two fit the
+        model's context, and else as it is.
+        """
 
 
 class MethodConfig(Section):
@@ -54,6 +61,9 @@ class Method(ABC):
 
     def check_group(self, trials: int, tasks: int) -> None:  # noqa: B027 (most need none)
         """Raise InputError if the method cannot work with groups of this size."""
+
+    def check_env(self, env: Environment) -> None:  # noqa: B027 (likewise)
+        """Raise InputError if the method needs something that this environment lacks."""
 
     def reward(self, episode: Episode) -> float:
         earned = episode.score if self.config.reward == "score" else episode.won

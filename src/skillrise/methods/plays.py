@@ -10,12 +10,16 @@ Carry = Callable[[Episode, Key], Awaitable[Curation | str]]
 
 
 async def in_turn(
-    agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool, carry: Carry | None = None
+    agent: Agent,
+    tasks: Sequence[Task],
+    key: Key,
+    until_won: bool,
+    carry: Carry | None = None,
+    document: str = "",
 ) -> Trial:
-    """Without `carry`, every task is played with an empty document."""
+    """Without `carry`, every task after the first is played with an empty document."""
     episodes: list[Episode] = []
     curations: list[Curation] = []
-    document = ""
     for position, task in enumerate(tasks):
         episodes.append(episode := await agent.solve(task, document, (*key, position)))
         last = position == len(tasks) - 1 or (until_won and episode.won)

@@ -11,29 +11,21 @@ from skillrise.section import NonNegative, Share
 from skillrise.types import Group, Key, Sample, Task, Trial
 
 
-class SkillRiseConfig(MethodConfig):
+class CreditConfig(MethodConfig):
     gamma: Share = 0.6
     curate_weight: NonNegative = 1.0
     divide_by_std: bool = False
-    curate: bool = True
     shared_return: bool = False
 
 
-class SkillRise(Method):
-    """Carry a self-written document through a sequence; credit it with the later rewards."""
+class SkillRiseConfig(CreditConfig):
+    curate: bool = True
 
-    Config = SkillRiseConfig
-    config: SkillRiseConfig
 
-    @property
-    def writes(self) -> bool:
-        return self.config.curate
+class SkillRiseCredit(Method):
+    """A solver earns its own task's reward, and a rewrite those of the tasks after it."""
 
-    async def play(
-        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
-    ) -> Trial:
-        carry = agent.curate if self.config.curate else None
-        return await in_turn(agent, tasks, key, until_won, carry)
+    config: CreditConfig
 
     def credit(self, group: Group) -> list[Sample]:
         config = self.config
@@ -53,6 +45,23 @@ class SkillRise(Method):
             for k, curation in enumerate(trial.curations):
                 samples.append(self.curating(curation, config.curate_weight * curate[n][k]))
         return samples
+
+
+class SkillRise(SkillRiseCredit):
+    """Carry a self-written document through a sequence; credit it with the later rewards."""
+
+    Config = SkillRiseConfig
+    config: SkillRiseConfig
+
+    @property
+    def writes(self) -> bool:
+        return self.config.curate
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        carry = agent.curate if self.config.curate else None
+        return await in_turn(agent, tasks, key, until_won, carry)
 
 
 METHOD = SkillRise

@@ -11,10 +11,12 @@ TINY_CONTEXT = 8192
 class ModelConfig(Section):
     name: Annotated[str, MAYBE_PATH] = "HuggingFaceTB/SmolLM2-135M-Instruct"
     start_from: PathSetting = None
-    tuning: Literal["lora", "full"] = "lora"
+    tuning: Literal["lora", "full", "neurons"] = "lora"
     lora_rank: int = Field(default=16, ge=1, le=4096)
     lora_alpha: Positive = 32.0
     lora_targets: list[str] = Field(default_factory=list)
+    neurons: PathSetting = None
+    neuron_count: Count | None = None
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     threads: int = Field(default=0, ge=0, le=1024)

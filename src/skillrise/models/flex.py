@@ -72,8 +72,8 @@ class FlexMask:
 @cache
 def compiled_kernel() -> Any:
     """Past its limit, `fullgraph` raises; otherwise torch would fall back to a dense matrix."""
-    options: dict[str, Any] = {"dynamic": False, "fullgraph": True, "recompile_limit": 128}
-    return torch.compile(flex_attention, **options)
+    compiled = torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    return torch._dynamo.config.patch(recompile_limit=128)(compiled)
 
 
 def _block_mask(ends: torch.Tensor, depths: torch.Tensor, horizons: torch.Tensor) -> BlockMask:

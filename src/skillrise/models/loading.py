@@ -15,6 +15,8 @@ from skillrise.models.chat import Chat
 from skillrise.models.config import TINY_MODELS, ModelConfig
 from skillrise.models.hardware import Hardware, keep_freed_memory
 from skillrise.models.lean import make_lean
+from skillrise.models.neuron_adapter import fix_rows, with_neuron_adapter
+from skillrise.models.neuron_file import tuned_neurons
 from skillrise.models.policy import Policy
 from skillrise.models.sources import cached_revision, model_and_adapter
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
@@ -98,22 +100,32 @@ def _base(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
 def _trainable(model: Any, config: ModelConfig, adapter: Path | None) -> Any:
     if config.tuning == "full" and adapter is None:
         return model
-    from peft import LoraConfig, PeftModel, get_peft_model
+    from peft import PeftModel
 
     if adapter is None:
-        _check_targets(model, config.lora_targets)
-        lora = LoraConfig(
-            r=config.lora_rank,
-            lora_alpha=config.lora_alpha,  # type: ignore[arg-type]
-            target_modules=config.lora_targets or "all-linear",
-            exclude_modules=_READ_DIRECTLY if model.config.model_type in _MAMBA_TYPES else None,
-            task_type="CAUSAL_LM",
-        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT sets it right by itself
-            return get_peft_model(model, lora)
+            if config.tuning == "neurons":
+                return with_neuron_adapter(model, tuned_neurons(config))
+            return _with_lora(model, config)
     adapted: Any = PeftModel.from_pretrained(model, adapter, is_trainable=True, torch_device="cpu")
-    return adapted if config.tuning == "lora" else adapted.merge_and_unload().requires_grad_()
+    if config.tuning == "full":
+        return adapted.merge_and_unload().requires_grad_()
+    return fix_rows(adapted) if config.tuning == "neurons" else adapted
+
+
+def _with_lora(model: Any, config: ModelConfig) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    _check_targets(model, config.lora_targets)
+    lora = LoraConfig(
+        r=config.lora_rank,
+        lora_alpha=config.lora_alpha,  # type: ignore[arg-type]
+        target_modules=config.lora_targets or "all-linear",
+        exclude_modules=_READ_DIRECTLY if model.config.model_type in _MAMBA_TYPES else None,
+        task_type="CAUSAL_LM",
+    )
+    return get_peft_model(model, lora)
 
 
 def _check_targets(model: Any, targets: Sequence[str]) -> None:

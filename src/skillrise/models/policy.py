@@ -145,8 +145,11 @@ class Policy:
         marker = torch.tensor([[[-1000.1, 0.5, 1000.1]]], device=self.device)
         # Only what training cannot change may choose a kernel, or a resume could choose another.
         base = getattr(self.model, "disable_adapter", nullcontext)
+        trained = self.trained_parameters()
         with base(), suppress(Exception), self.head_replaced(lambda *_: marker.clone()):
             self.has_plain_head = torch.equal(self.tree_logits(tree, [0]), marker[0])
+        for name, parameter in self.model.named_parameters():  # PEFT has thawed all of its own
+            parameter.requires_grad_(name in trained)
         self.windows = tuple(tree.windows_seen)
         self.top_score = math.inf if base is nullcontext else tree.top_score
 

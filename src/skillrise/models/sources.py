@@ -60,6 +60,10 @@ def check_adapter_fits(adapter: Path, model: str) -> None:
         raise InputError(f'{adapter} is an adapter for "{base}". Set model.name to that.')
 
 
+def adapts_neurons(adapter: Path) -> bool:
+    return bool(_read_json(adapter / "adapter_config.json").get("rank_pattern"))
+
+
 def check_model(name: str) -> int | None:
     """`name` must be a causal language model. Returns its context length, if it states one."""
     if name.startswith("tiny:"):

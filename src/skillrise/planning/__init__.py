@@ -28,6 +28,7 @@ def forecast_training(
     preflight.check_scale(reader, wanted)
     here, start = _on_this_machine(wanted), preflight.start_weights(reader, wanted)
     preflight.check_policy(reader, here, start)
+    preflight.check_neurons(reader, here, start)
 
     from skillrise.models.loading import hollow_policy
     from skillrise.planning.memory import Shape, compute_dtype

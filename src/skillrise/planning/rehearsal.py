@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 
 from skillrise.agent.demonstrator import Demonstrator
+from skillrise.agent.roles import Agent
 from skillrise.envs.pool import Worker
 from skillrise.errors import SkillriseError
 from skillrise.learner.packing import minibatches, pack_trees
+from skillrise.metrics import first_error
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
 from skillrise.players import IDLE_ACTION
@@ -13,7 +15,7 @@ from skillrise.preflight import Plan
 from skillrise.progress import Progress
 from skillrise.randomness import rng_for
 from skillrise.rollouts import Rollouts
-from skillrise.types import Call, Key, Request, Sample, distinct
+from skillrise.types import Call, Episode, Key, Request, Sample, Task, distinct
 
 _TRIALS_PLAYED = 8
 _MEAN_EXPERT_TURNS = 8
@@ -67,6 +69,9 @@ class _StandIn(Demonstrator):
             )
         return self._after_thinking(call, request, self.reasoning_tokens)
 
+    async def explore(self, task: Task, turns: int, key: Key) -> Episode:
+        return await Agent.explore(self, task, turns, key)
+
     async def write(self, request: Request) -> Call:
         text = self.style.document_tags.wrap(self.document(request.key))
         return self._after_thinking(self.tokenise(Call("curate", "", text), request), request, 0)
@@ -101,7 +106,7 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool, progress: Progress
     groups = [[trial for trial in group if not trial.crashed] for group in played]
     whole = [trial for group in groups for trial in group]
     if not whole:
-        raise SkillriseError(f"every trial crashed: {played[0][0].episodes[-1].error}")
+        raise SkillriseError(f"every trial crashed: {first_error(played[0])}")
 
     def is_trained(call: Call) -> bool:
         return bool(call.ids) and (call.role == "curate" or not curating_only)
@@ -115,7 +120,7 @@ def rehearse(plan: Plan, policy: Policy, curating_only: bool, progress: Progress
     ]
     calls = [sample.call for group in samples for sample in group]
     lengths = [len(call.prompt_ids) + len(call.ids) for call in calls]
-    episodes = [each for (each,) in distinct((e,) for trial in whole for e in trial.episodes)]
+    episodes = [each for (each,) in distinct((e,) for trial in whole for e, _ in trial.steps())]
     intact = len(whole) / sum(map(len, played))
     scale = train.groups * train.trials / (len(sequences) * trials * intact)
     return Step(

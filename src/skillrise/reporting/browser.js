@@ -43,16 +43,25 @@ function diff(before, after) {
   return runs;
 }
 
-function turnView(turn) {
+// Stretched within the episode: its turns may differ by only a few percent.
+function shades(turns) {
+  const sizes = turns.map(({ credit }) => Math.abs(credit));
+  const [least, most] = [Math.min(...sizes), Math.max(...sizes)];
+  return sizes.map((size) => (most > least ? 0.2 + (0.8 * (size - least)) / (most - least) : 0.5));
+}
+
+function turnView(turn, shade) {
   const action = turn.action === null ? text("(malformed)", "action bad") : text(turn.action, "action");
-  return element(
+  const view = element(
     "div",
-    "turn",
+    `turn ${turn.credit > 0 ? "gained" : turn.credit < 0 ? "cost" : ""}`,
     text(turn.reasoning, "aside"),
     turn.text.trim() !== turn.action && text(turn.text, "aside"),
     element("div", "row", action, credit(turn.credit)),
     text(turn.result),
   );
+  view.style.setProperty("--shade", `${Math.round(100 * shade)}%`);
+  return view;
 }
 
 function rewriteView(before, rewrite) {
@@ -68,16 +77,22 @@ function rewriteView(before, rewrite) {
   );
 }
 
-function episodeViews(episode, position) {
-  const ending = element("span", `badge ${episode.ending === "won" ? "good" : "bad"}`, episode.ending);
-  const held = element("details", "", element("summary", "", "The document it held"), text(episode.document));
+const folded = (title, content) =>
+  content && element("details", "", element("summary", "", title), text(content));
+
+function episodeViews(episode) {
+  const tone = episode.exploring ? "" : episode.ending === "won" ? "good" : "bad";
+  const ending = element("span", `badge ${tone}`, episode.ending);
+  const shade = shades(episode.turns);
   const played = element(
     "article",
     "episode",
-    element("div", "row", element("h3", "", `Task ${position + 1}: ${episode.goal}`), ending),
-    episode.document && held,
+    element("div", "row", element("h3", "", `${episode.title}: ${episode.goal}`), ending),
+    folded("New records", episode.records.join("\n")),
+    folded("The document it held", episode.document),
+    folded("What the teacher held", episode.privileged),
     text(episode.opening),
-    ...episode.turns.map(turnView),
+    ...episode.turns.map((turn, number) => turnView(turn, shade[number])),
     text(episode.feedback && `Feedback: ${episode.feedback}`, "aside"),
     text(episode.cause, "bad"),
   );
@@ -87,9 +102,10 @@ function episodeViews(episode, position) {
 function showGroup() {
   const members = trials.filter((trial) => String(trial.group) === byId("group").value);
   const buttons = members.map((trial) => {
-    const marks = trial.episodes.map(({ ending }) =>
-      ending === "won" ? element("span", "good", " ✓") : element("span", "bad", " ✗"),
-    );
+    const marks = trial.episodes.map(({ ending, exploring }) => {
+      if (exploring) return element("span", "aside", " ○");
+      return ending === "won" ? element("span", "good", " ✓") : element("span", "bad", " ✗");
+    });
     const button = element("button", "", `Trial ${trial.number}`, ...marks);
     button.onclick = () => {
       for (const each of buttons) each.setAttribute("aria-pressed", each === button);

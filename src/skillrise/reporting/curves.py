@@ -19,6 +19,7 @@ _HEALTH = (
     ("document_chars", "Document length, in characters", False),
     ("zero_advantage_groups", "Groups in which every advantage is 0", True),
     ("sampler_gap", "Gap between sampler and learner, in nats", False),
+    ("coverage", "Checkpoints covered when exploring", True),
     ("entropy", "Entropy, in nats", False),
 )
 

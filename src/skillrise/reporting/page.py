@@ -13,6 +13,8 @@ from skillrise.metrics import tokens_computed
 from skillrise.reporting.charts import Chart, svg
 from skillrise.reporting.curves import health_charts, learning_charts, position_chart
 from skillrise.reporting.series import Run, Series
+from skillrise.results import COVERAGE, Evaluation
+from skillrise.tabulating import Table, breakdown_tables, estimate_text
 
 Blocks = Sequence[tuple[str, Mapping[int, str]]]
 """For each run, its name and each step's trials."""
@@ -20,6 +22,10 @@ Blocks = Sequence[tuple[str, Mapping[int, str]]]
 _BANDS = (
     "With several seeds, a line is their mean and its band their range. With one, the band is a "
     "95% interval over sequences. A dashed line is chance on the later tasks."
+)
+_TRIALS = (
+    "Training trials. A number is the advantage that a call earned. A turn is green for a gain and "
+    "red for a loss, and deepest where its episode's credit is largest."
 )
 _BROWSER = """<div class="pickers">
 <label>Run <select id="run">{}</select></label>
@@ -46,9 +52,12 @@ def page(
             "sequence's.",
             "No run has been evaluated. skillrise eval RUN adds this, with the controls.",
         ),
+        "Breakdown": "".join(
+            part for each in series for part in _breakdown(each.runs[0], each.name)
+        ),
         "Health": _charts(health_charts(series), "", "No step has finished."),
         "Time": _time(series),
-        "Trials": _note(f"Training trials. A number is the advantage that a call earned.{thinned}")
+        "Trials": _note(_TRIALS + thinned)
         + _BROWSER.format("".join(f"<option>{escape(name)}</option>" for name, _ in blocks))
         if blocks
         else "",
@@ -106,6 +115,32 @@ def _without_folders(name: str) -> str:
 def _comparison(result: Comparison) -> Iterator[str]:
     yield from (_table(heads, rows) for heads, *rows in tables(result))
     yield _note(" ".join(remarks(result)))
+
+
+def _breakdown(run: Run, name: str) -> Iterator[str]:
+    if run.evaluation and (found := [*breakdown_tables(run.evaluation), *_budgets(run)]):
+        yield f"<h3>{escape(name)}, seed {run.config['seed']}</h3>"
+        yield from (_table(heads, rows) for heads, *rows in found)
+
+
+def _budgets(run: Run) -> Iterator[Table]:
+    """The evaluations of one checkpoint that differ in how long they explored."""
+
+    def exam(result: Evaluation | None) -> object:
+        return result and (result.step, result.split, result.mode, result.length, result.sequences)
+
+    alike = (each for each in reversed(run.evaluations) if exam(each) == exam(run.evaluation))
+    rows = {row.exploring_turns: row for each in alike for row in each.rows if row.evaluated}
+    if len(rows) > 1:
+        yield [["Exploring turns", "Coverage", "Success", "All turns"]] + [
+            [
+                f"{turns:.1f}",
+                estimate_text(row.part(COVERAGE)) if turns else "",
+                estimate_text(row.headline),
+                f"{row.turns:.1f}",
+            ]
+            for turns, row in sorted(rows.items())
+        ]
 
 
 def _time(series: Sequence[Series]) -> str:

@@ -36,13 +36,17 @@ class Run:
         return [row for row in self.metrics if row.get("kind") == kind]
 
     @cached_property
-    def evaluation(self) -> Evaluation | None:
-        """The fullest of the latest step, on test tasks if there is one. Of equals, the newest."""
+    def evaluations(self) -> list[Evaluation]:
+        """Newest first."""
         results = self.folder.evaluation_file("").glob("*/result.json")
         files = sorted(results, key=lambda file: file.stat().st_mtime, reverse=True)
-        found = [read_versioned(file, Evaluation, EVALUATION_FORMAT) for file in files]
+        return [read_versioned(file, Evaluation, EVALUATION_FORMAT) for file in files]
+
+    @cached_property
+    def evaluation(self) -> Evaluation | None:
+        """The fullest of the latest step, on test tasks if there is one. Of equals, the newest."""
         return max(
-            found,
+            self.evaluations,
             key=lambda e: (e.split == "test", e.step, e.mode == "cross", len(e.rows), e.sequences),
             default=None,
         )

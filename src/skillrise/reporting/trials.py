@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from skillrise.reporting.series import Run
-from skillrise.runs.records import TrialRecord, read_trials
+from skillrise.runs.records import TrialRecord, read_trials, titles, verdict
 from skillrise.types import Call
 
 MOST_CALLS = 200_000
@@ -41,15 +41,16 @@ def _trial(record: TrialRecord) -> dict[str, Any]:
         return {"text": call.text, "reasoning": call.reasoning, "credit": credit}
 
     episodes = []
-    for position, episode in enumerate(trial.episodes):
+    for title, (episode, curation) in zip(titles(trial), trial.steps(), strict=True):
         turns = [said(t.call) | {"action": t.action, "result": t.result} for t in episode.turns]
         rewrites = [
             said(each.call) | {"document": each.document, "fault": each.fault}
-            for each in trial.curations[position : position + 1]
+            for each in filter(None, [curation])
         ]
-        texts = ("goal", "opening", "document", "ending", "feedback")
+        texts = ("goal", "opening", "document", "feedback", "records", "privileged")
         episodes.append(
             {name: getattr(episode, name) for name in texts}
+            | {"title": title, "ending": verdict(episode), "exploring": episode.task.exploring}
             | {"cause": episode.error or episode.reason, "turns": turns, "rewrites": rewrites}
         )
     return {"group": record.group, "number": record.number, "episodes": episodes}

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from skillrise.errors import InputError, describe
 from skillrise.runs.atomic import write_file
-from skillrise.types import Sample, Trial
+from skillrise.types import Episode, Sample, Trial
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,26 @@ def credited_records(
         yield TrialRecord(group, number, trial, advantages, shared)
 
 
+def titles(trial: Trial) -> list[str]:
+    """One for each of its steps."""
+    return ["Exploration"] * len(trial.explorations) + [
+        f"Task {k}" + f" ({episode.kind})" * bool(episode.kind)
+        for k, episode in enumerate(trial.episodes, start=1)
+    ]
+
+
+def verdict(episode: Episode) -> str:
+    explored = episode.task.exploring and not episode.error
+    return f"covered {episode.score:.0%}" if explored else episode.ending
+
+
 _RECORD = TypeAdapter(TrialRecord)
 
 
 def write_trials(path: Path, records: Iterable[TrialRecord]) -> None:
     # A task's `data` is the environment's own and may hold anything; its id finds it again.
-    without_data = {"trial": {"episodes": {"__all__": {"task": {"data"}}}}}
+    data = {"__all__": {"task": {"data"}}}
+    without_data = {"trial": {"episodes": data, "explorations": data}}
     lines = b"".join(_RECORD.dump_json(record, exclude=without_data) + b"\n" for record in records)
     write_file(path, gzip.compress(lines, compresslevel=4, mtime=0))
 

@@ -1,10 +1,11 @@
-"""Gives a response that was written, not sampled, the tokens to imitate."""
+"""Gives tokens to what was not sampled: a written response, or another prompt for a response."""
 
 from dataclasses import replace
 
 from skillrise.models.chat import Chat
+from skillrise.models.policy import Policy
 from skillrise.samplers.restriction import Restriction
-from skillrise.types import Call, Choices, Request
+from skillrise.types import Call, Choices, Prompt, Request
 
 
 def tokenised(chat: Chat, call: Call, request: Request | None = None) -> Call:
@@ -31,6 +32,13 @@ def tokenised(chat: Chat, call: Call, request: Request | None = None) -> Call:
         logprobs=(0.0,) * len(ids),
         allowed=allowed or (None,) * len(ids),
     )
+
+
+def answering(policy: Policy, thinking: bool, call: Call, prompt: Prompt) -> Call:
+    """The same response to another prompt. One that does not fit is never cut: the call stays."""
+    ids = policy.chat.prompt_ids(prompt, thinking)
+    fits = len(ids) + len(call.ids) <= policy.context_tokens
+    return replace(call, prompt_ids=ids) if fits else call
 
 
 def _walk(

@@ -39,6 +39,8 @@ def best_documents(
     for step, trials in steps:
         known = len(families), len(latest)
         for trial, shared in trials:
+            if any(episode.records for episode in trial.episodes):  # one user's memory is no skill
+                continue
             for position, episode in enumerate(trial.episodes):
                 candidates = families.setdefault(family := episode.task.family, {})
                 text = trial.curations[position].document if position < len(trial.curations) else ""

@@ -23,6 +23,13 @@ _GAME = "game.tw-pddl"
 _GAMES_KEPT = 4
 _GOAL_MARK = "Your task is to: "
 _UNPLAYABLE = {"movable": "with a movable receptacle", "Sliced": "with a sliced object"}
+_VERBS = {
+    "receptacleatlocation": "go to",
+    "pickupable": "take",
+    "openable": "open",
+    "toggleable": "use",
+}
+_APPLIANCES = {"clean": "sinkbasin", "cool": "fridge", "heat": "microwave"}
 _ROOTS = ("json_2.1.1", "alfworld/json_2.1.1", "*/json_2.1.1")
 _RELEASES = "https://github.com/alfworld/alfworld/releases/download"
 
@@ -84,14 +91,35 @@ class AlfWorld(Environment):
                 self._loaded = task.data["game"]
             state = self._engine.reset()
         self._plan, self._moves = list(task.data["walkthrough"]), 0
+        self._exploring, self._state, self._done = task.exploring, state, set[str]()
         scene, _, goal = state.feedback.partition(_GOAL_MARK)
         room = scene.rpartition("=-")[2]  # what follows the welcome banner
         return Observation(goal.strip(), room.strip(), _commands(state))
 
     def step(self, action: str) -> Outcome:
-        state, _, _ = self._engine.step(action.lower())
+        if (command := " ".join(action.lower().split())) in _commands(self._state):
+            self._done.add(_checkpoint(command))
+        state = self._state = self._engine.step(action.lower())[0]
         self._moves += 1
-        return Outcome(state.feedback.strip(), _commands(state), won=state["won"])
+        won = state["won"] and not self._exploring
+        return Outcome(state.feedback.strip(), _commands(state), won=won)
+
+    def checkpoints(self) -> dict[str, bool]:
+        """Go to each place, take each thing, open, switch on, and use each kind of appliance."""
+        infos = self._engine.unwrapped.request_infos
+        with patch.object(infos, "facts", True):  # naming them is too slow for every step
+            facts = [(fact.name, fact.names[0]) for fact in self._engine.step("look")[0]["facts"]]
+        held = {name for name, _ in facts}
+        wanted = [f"{_VERBS[name]} {thing}" for name, thing in facts if name in _VERBS]
+        places = {thing.split()[0] for name, thing in facts if name == "receptacleatlocation"}
+        wanted += [v for v, place in _APPLIANCES.items() if place in places and f"{v}able" in held]
+        return {name: name in self._done for name in sorted(wanted)}
+
+    def privileged(self, task: Task) -> str:
+        if not (plan := task.data["walkthrough"]):
+            self.reset(task)
+            plan = self._ask_planner()
+        return f"A plan that wins: {', '.join(plan)}."
 
     def expert(self) -> str:
         """Replays a plan from the start of the episode."""
@@ -138,6 +166,11 @@ def _translated(domain: str, problem: str) -> Any:
     from fast_downward.interface import pddl2sas
 
     return pddl2sas(domain, problem)
+
+
+def _checkpoint(command: str) -> str:
+    verb = command.split()[0]
+    return verb if verb in _APPLIANCES else command.partition(" from ")[0]
 
 
 def _commands(state: Any) -> list[str]:

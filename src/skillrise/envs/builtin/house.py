@@ -105,8 +105,8 @@ class House(Environment):
         if action not in self._actions():
             return Outcome("Nothing happens.", self._actions())
         first, last = action.split()
-        text = self._open(last) if self._missing else self._work_machine(first)
-        won = not self._missing and len(self._steps_done) == len(self._habits.procedure)
+        text = self._open(last) if first == "open" else self._work_machine(first)
+        won = not (self._missing or self._steps_left or self._task.exploring)
         return Outcome(text, self._actions(), done=won, won=won)
 
     def expert(self) -> str:
@@ -127,6 +127,22 @@ class House(Environment):
 
     def example_document(self, seed: int) -> str:
         """The habits of an unrelated house: the form of a note, and nothing about its content."""
+        return self._note(seed)
+
+    def privileged(self, task: Task) -> str:
+        return self._note(task.seed)
+
+    def checkpoints(self) -> dict[str, bool]:
+        """Each place, what is kept in it, and each step of the machine."""
+        opened = {place: place not in self._closed for place in PLACES}
+        kept = {f"things in the {place}": opened[place] for place in self._habits.place_of.values()}
+        return opened | kept | {step: step in self._steps_done for step in self._habits.procedure}
+
+    @property
+    def _steps_left(self) -> bool:
+        return len(self._steps_done) < len(self._habits.procedure)
+
+    def _note(self, seed: int) -> str:
         habits = Habits.draw(self.level, seed)
         advice = (_advice(self.level, colour, place) for colour, place in habits.place_of.items())
         sentences = list(dict.fromkeys(advice))
@@ -140,13 +156,16 @@ class House(Environment):
         return _advice(self.level, colour, place) in document or bool(re.search(seen, document))
 
     def _actions(self) -> list[str]:
+        if self._task.exploring:  # nothing keeps an explorer from repeating itself
+            steps = STEPS if self._steps_left else ()
+            return [*(f"open {place}" for place in PLACES), *(f"{step} machine" for step in steps)]
         if self._missing:
             return [f"open {place}" for place in self._closed]
         spent = self._steps_done + self._steps_failed
         return [f"{step} machine" for step in STEPS if step not in spent]
 
     def _open(self, place: str) -> str:
-        self._closed.remove(place)
+        self._closed = [each for each in self._closed if each != place]
         inside = [colour for colour in COLOURS if self._habits.place_of[colour] == place]
         self._missing = [colour for colour in self._missing if colour not in inside]
         if self.level == 1:

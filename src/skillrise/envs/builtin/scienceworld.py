@@ -24,6 +24,11 @@ _ROOMS = (
 )
 _MENU_MARK = "Ambiguous request"
 _ANSWER_BOX = re.compile(r"\w+ box\b")
+_ARRIVAL = re.compile(
+    rf"(?:You (?:move|teleport) to|This [a-z ]+ is called) the ({'|'.join(_ROOMS)})\."
+)
+_HANDLING = re.compile(r"^(?:look in|examine|pick up) ")
+_UNSEEN = re.compile(r"agent|air|terminal \d")
 _TICKS_IN_A_WAIT = 11
 _PLANNING_ATTEMPTS = 4
 FAILED = "failed (-100)"
@@ -78,6 +83,9 @@ class ScienceWorld(Environment):
         self._family, _, number = task.id.partition("/")
         self._variation, self._plan, self._history = int(number), list[str](), list[str]()
         room = self._restart()
+        self._exploring = task.exploring
+        self._reached = dict.fromkeys(self._checkpoints() if task.exploring else (), False)
+        self._note_room(room)
         self._start_score = self._points() / 100
         self._commands = " | ".join(self._java.strings(self._world.getPossibleActions()))
         return Observation(self._world.getTaskDescription(), room, hint=self._hint())
@@ -85,6 +93,10 @@ class ScienceWorld(Environment):
     def step(self, action: str) -> Outcome:
         self._history.append(action)
         text, points = self._act(action), self._points()
+        if self._exploring:  # there is no question, so no answer is wrong
+            self._note_room(text)
+            self._note_handling(" ".join(action.lower().split()), text)
+            return Outcome(text, hint=self._hint())
         if points < 0:
             feedback = f'"{action}" was a wrong answer, which ends the task at once.'
             return Outcome(text, done=True, score=0, feedback=feedback, reason=FAILED)
@@ -101,6 +113,13 @@ class ScienceWorld(Environment):
                 self._act(action)
         return self._plan[len(self._history)]
 
+    def checkpoints(self) -> dict[str, bool]:
+        return self._reached
+
+    def privileged(self, task: Task) -> str:
+        self.reset(task)
+        return f"A plan that wins: {', '.join(self._find_plan())}."
+
     def close(self) -> None:
         if self._jvm:
             self._jvm.close()
@@ -114,6 +133,31 @@ class ScienceWorld(Environment):
     def _world(self) -> Any:
         """Not the package's wrapper, which lists every valid action at every step."""
         return _simulator(self._java)
+
+    def _checkpoints(self) -> Iterator[str]:
+        """Each room; and of what stands in one, looking at it, opening it and switching it on."""
+        for room in json.loads(self._world.getObjectTree(""))["contents"].values():
+            if room["name"] in _ROOMS:
+                yield room["name"]
+                for thing in room["contents"].values():
+                    box, device = thing["propContainer"] or {}, thing["propDevice"] or {}
+                    possible = {
+                        "look at": not _UNSEEN.fullmatch(thing["name"]),
+                        "open": box.get("isClosable") and not box["isOpen"],
+                        "activate": device.get("isActivable") and not device["isActivated"],
+                    }
+                    for verb in filter(possible.get, possible):
+                        yield f"{room['name']}: {verb} {thing['name'].lower()}"
+
+    def _note_room(self, text: str) -> None:
+        if arrival := _ARRIVAL.match(text):
+            self._room = arrival[1]
+            self._reached |= {self._room: True} if self._exploring else {}
+
+    def _note_handling(self, command: str, text: str) -> None:
+        done = f"{self._room}: {_HANDLING.sub('look at ', command)}"
+        if done in self._reached and not text.startswith((_MENU_MARK, "No known action")):
+            self._reached[done] = True
 
     def _restart(self) -> str:
         self._world.load(self._family, self._variation, _PRESET, False)

@@ -127,6 +127,9 @@ class TextWorld(Environment):
         """Replays a plan from the start of the episode."""
         return str(self._plan[self._moves])
 
+    def privileged(self, task: Task) -> str:
+        return f"A plan that wins: {', '.join(task.data['plan'])}."
+
     def close(self) -> None:
         if self._engine:
             self._engine.jvm.close()

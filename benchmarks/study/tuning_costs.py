@@ -1,0 +1,58 @@
+"""What a way of tuning gains, what it makes the model forget, and how much memory it takes."""
+
+import random
+from pathlib import Path
+
+from replay.apart import apart
+from replay.work import peak_gib
+
+from skillrise.exam import stored_reader
+from skillrise.models.neuron_file import Neurons, read_neurons
+from skillrise.neurons.prompts import BUILT_IN
+from skillrise.neurons.selection import random_like
+from study.plans import EXAMPLES, RANDOM_NEURONS, TUNED_NEURONS, Study
+from study.runs import compared_run, folder_of
+
+
+def measured(study: Study, name: str, seed: int, out: Path) -> dict:
+    """In a process of its own, so that the peak is this run's."""
+    return apart(_measured, study, name, seed, out)
+
+
+def _measured(study: Study, name: str, seed: int, out: Path) -> dict:
+    import torch
+
+    from skillrise.models.hardware import choose_hardware
+    from skillrise.models.loading import load_policy
+    from skillrise.neurons.probing import answers, perplexity
+
+    run = folder_of(study, name, seed, out)
+    resumed, result = run.exists(), compared_run(study, name, seed, out)
+    on_gpu, step = run.manifest().device == "cuda", run.find_step("last")
+    peak = torch.cuda.max_memory_allocated() / 2**30 if on_gpu else peak_gib()
+    result["peak_gib"] = None if resumed else peak
+    result["optimizer_bytes"] = (run.checkpoint(step) / "optimizer.safetensors").stat().st_size
+
+    model = stored_reader(run, None).read().model
+    hardware = choose_hardware(model, "float32")
+    base = load_policy(model, hardware)
+    result["trained"] = sum(each.numel() for each in base.trained_parameters().values())
+    # These prompts had no part in ranking the neurons.
+    calls = answers(
+        base, [p for prompts in BUILT_IN.values() for p in prompts[len(prompts) // 2 :]]
+    )
+    tuned = load_policy(model, hardware, weights=run.weights(step))
+    return result | {"perplexity": [perplexity(base, calls), perplexity(tuned, calls)]}
+
+
+def write_random_neurons() -> None:
+    """The control: other neurons of the same layers as the strongest."""
+    from skillrise.models.config import ModelConfig
+    from skillrise.models.loading import hollow_policy
+    from skillrise.models.neuron_adapter import neuron_layers
+
+    found = read_neurons(EXAMPLES / "neurons.json")
+    model = hollow_policy(ModelConfig(name=found.model, tuning="full"), "float32").model
+    widths = {name: width for name, (_, width) in neuron_layers(model).items()}
+    drawn = random_like(found.ranked[:TUNED_NEURONS], widths, random.Random(0))
+    Path(RANDOM_NEURONS).write_bytes(Neurons(found.model, tuple(drawn)).encoded())

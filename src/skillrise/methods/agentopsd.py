@@ -1,0 +1,75 @@
+"""AgentOPSD (arXiv 2608.05987): GRPO, with each turn weighted by a teacher that was told more."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from skillrise.agent.roles import Agent
+from skillrise.envs.base import Environment
+from skillrise.envs.instance import EnvCrash
+from skillrise.errors import InputError
+from skillrise.methods.belief import BeliefConfig, BeliefWeighted
+from skillrise.methods.grpo import Grpo, GrpoConfig
+from skillrise.section import PathSetting
+from skillrise.skills.folder import holds_skill, read_skill, skill_name
+from skillrise.types import Episode, Key, Task, Trial
+
+_ANY_FAMILY = ""
+
+
+class AgentOpsdConfig(BeliefConfig, GrpoConfig):
+    skills: PathSetting = None
+
+
+class AgentOpsd(BeliefWeighted, Grpo):
+    """No document; grpo, with more credit for the turns that a better-informed self agrees with."""
+
+    Config = AgentOpsdConfig
+    config: AgentOpsdConfig
+
+    def check_env(self, env: Environment) -> None:
+        if not self.config.skills and not env.offers("privileged"):
+            raise InputError(
+                f"{env.config.name} has no privileged text for a teacher. Set method.skills to a "
+                "skill's folder, or give the environment a privileged method."
+            )
+        for task in env.tasks("train") if self.config.skills else ():
+            if not self._skill_for(task):
+                raise InputError(
+                    f'method.skills: {self.config.skills} holds no skill for "{task.family}". '
+                    f"Write SKILL.md there, or {skill_name(task.family)}/SKILL.md."
+                )
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        texts = {}
+        for position, task in enumerate(tasks):
+            try:
+                skill = self._skill_for(task)
+                texts[task.id] = skill or await agent.ask("privileged", task, (*key, 0, position))
+            except EnvCrash as crash:
+                return [Trial((Episode.never_begun(task, crash),))] * trials
+
+        def told(episode: Episode) -> Episode:
+            return replace(episode, privileged=texts[episode.task.id])
+
+        group = await super().play_group(agent, tasks, trials, key)
+        return [Trial(tuple(map(told, trial.episodes))) for trial in group]
+
+    def _skill_for(self, task: Task) -> str:
+        return self._skills.get(skill_name(task.family)) or self._skills.get(_ANY_FAMILY, "")
+
+    @cached_property
+    def _skills(self) -> dict[str, str]:
+        """One for all tasks, or a folder for each family, as `export` writes them."""
+        if not self.config.skills:
+            return {}
+        if holds_skill(path := Path(self.config.skills)):
+            return {_ANY_FAMILY: read_skill(path).body.strip()}
+        folders = filter(holds_skill, sorted(path.glob("*/")))
+        return {skill_name(folder.name): read_skill(folder).body.strip() for folder in folders}
+
+
+METHOD = AgentOpsd

@@ -1,0 +1,83 @@
+"""Explore-then-Act (arXiv 2605.16143): learn to explore beside the tasks, and explore before them.
+
+A group either explores, and is rewarded with its coverage of the environment's checkpoints, or
+plays its tasks as SkillRise does. The two rewards never meet.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from skillrise.agent.roles import Agent
+from skillrise.envs.base import Environment
+from skillrise.errors import InputError
+from skillrise.methods.advantages import by_position, centred
+from skillrise.methods.plays import in_turn
+from skillrise.methods.skillrise import SkillRise, SkillRiseConfig
+from skillrise.section import Count, CountOrOff
+from skillrise.types import Group, Key, Sample, Task, Trial
+
+
+class ExploreConfig(SkillRiseConfig):
+    divide_by_std: bool = True
+    explore_every: CountOrOff = 6
+    train_turns: Count = 10
+    test_turns: CountOrOff = 10
+
+
+class ExploreThenAct(SkillRise):
+    """skillrise, and some groups explore for coverage; in use, it explores and sums up first."""
+
+    Config = ExploreConfig
+    config: ExploreConfig
+
+    def check_env(self, env: Environment) -> None:
+        if not env.offers("checkpoints"):
+            raise InputError(
+                f"{env.config.name} declares no checkpoints, so exploring it cannot be measured. "
+                "Give the environment a checkpoints method, or choose another method."
+            )
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        turns, before = self.config.test_turns, (*key, -1)
+        explored = await agent.explore(tasks[0], turns, before) if turns else None
+        if explored and explored.error:
+            return Trial((), explorations=(explored,))
+        if not (explored and explored.turns):
+            return await super().play(agent, tasks, key, until_won)
+        summary = await agent.curate(explored, before)
+        # The exploration has opened the sequence, so its first task is like any other.
+        tasks = [replace(task, opener=False) for task in tasks]
+        carry = agent.curate if self.config.curate else None
+        trial = await in_turn(agent, tasks, key, until_won, carry, summary.document)
+        return replace(trial, explorations=(explored,), summary=summary)
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        async def exploring(trial: Key) -> Trial:
+            turns = self.config.train_turns
+            jobs = (agent.explore(task, turns, (*trial, k)) for k, task in enumerate(tasks))
+            return Trial((), explorations=tuple(await agent.together(jobs)))
+
+        # A step's seeds count up, so this spreads the exploring groups evenly.
+        explores = (every := self.config.explore_every) and tasks[0].seed % every == 0
+        play = exploring if explores else partial(super().play, agent, tasks)
+        return await agent.together(play((*key, n)) for n in range(trials))
+
+    def credit(self, group: Group) -> list[Sample]:
+        if not any(trial.explorations for trial in group):
+            return super().credit(group)
+        rewards = [[self.config.win_reward * e.score for e in t.explorations] for t in group]
+        baseline = partial(centred, divide_by_std=self.config.divide_by_std)
+        return [
+            sample
+            for trial, advantages in zip(group, by_position(rewards, baseline), strict=True)
+            for episode, advantage in zip(trial.explorations, advantages, strict=True)
+            for sample in self.solving(episode, advantage)
+        ]
+
+
+METHOD = ExploreThenAct

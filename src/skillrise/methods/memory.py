@@ -1,0 +1,77 @@
+"""A memory of the user, fed with their records between tasks, and credited as SkillRise credits."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from skillrise.agent.memory import FullHistory, Memory, NoMemory, Retrieval, RewrittenDocument
+from skillrise.agent.roles import Agent
+from skillrise.envs.base import Environment
+from skillrise.envs.instance import EnvCrash
+from skillrise.errors import InputError
+from skillrise.extras import require_extra
+from skillrise.methods.skillrise import CreditConfig, SkillRiseCredit
+from skillrise.section import Count
+from skillrise.types import Curation, Episode, Key, Task, Trial
+
+
+class MemoryConfig(CreditConfig):
+    memory: Literal["rewrite", "full", "retrieval", "none"] = "rewrite"
+    retrieved: Count = 8
+
+
+class Remembering(SkillRiseCredit):
+    """Keep a user's records in a memory: a rewritten document, all of them, or a search."""
+
+    Config = MemoryConfig
+    config: MemoryConfig
+
+    @property
+    def writes(self) -> bool:
+        return self.config.memory == "rewrite"
+
+    def check_env(self, env: Environment) -> None:
+        if not env.offers("records"):
+            raise InputError(
+                f"{env.config.name} keeps no records of a user, so a memory would stay empty. Use "
+                'env = "personal", or give the environment a records method.'
+            )
+        if self.config.memory == "retrieval":
+            require_extra("retrieval", "bm25s")
+
+    def new_memory(
+        self, agent: Agent, key: Key, wait: Callable[[Awaitable[Curation]], Curation] | None = None
+    ) -> Memory:
+        memories: dict[str, Memory] = {
+            "rewrite": RewrittenDocument(agent, key, wait),
+            "full": FullHistory(),
+            "retrieval": Retrieval(self.config.retrieved),
+            "none": NoMemory(),
+        }
+        return memories[self.config.memory]
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        """A sequence is one user, and its memory ends with it. The first task has none."""
+        memory, records = self.new_memory(agent, key), tuple[str, ...]()
+        episodes: list[Episode] = []
+        curations: list[Curation] = []
+        for position, task in enumerate(tasks):
+            if position:
+                try:
+                    records = await agent.ask("records", task, (*key, position))
+                except EnvCrash as crash:
+                    return Trial((*episodes, Episode.never_begun(task, crash)), tuple(curations))
+                if isinstance(memory, RewrittenDocument):
+                    curations.append(await memory.rewrite(records))
+                else:
+                    memory.update(records)
+            episode = await agent.solve_recalling(task, memory.read, (*key, position))
+            episodes.append(replace(episode, records=records))
+            if episode.error or (until_won and episode.won):
+                break
+        return Trial(tuple(episodes), tuple(curations))
+
+
+METHOD = Remembering

@@ -1,0 +1,35 @@
+"""SkillRise with AgentOPSD's weights. The teacher holds the document as the attempt left it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from skillrise.agent.roles import Agent
+from skillrise.methods.belief import BeliefConfig, BeliefWeighted
+from skillrise.methods.skillrise import SkillRise, SkillRiseConfig
+from skillrise.types import Key, Task, Trial
+
+
+class SkillRiseOpsdConfig(BeliefConfig, SkillRiseConfig):
+    pass
+
+
+class SkillRiseOpsd(BeliefWeighted, SkillRise):
+    """skillrise, with more credit for the turns that the rewritten document agrees with."""
+
+    Config = SkillRiseOpsdConfig
+    config: SkillRiseOpsdConfig
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        return list(map(_with_hindsight, await super().play_group(agent, tasks, trials, key)))
+
+
+def _with_hindsight(trial: Trial) -> Trial:
+    episodes = (
+        replace(e, privileged=after.document if after else "") for e, after in trial.steps()
+    )
+    return replace(trial, episodes=tuple(episodes))
+
+
+METHOD = SkillRiseOpsd

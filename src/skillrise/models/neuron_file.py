@@ -1,0 +1,91 @@
+"""The file that `skillrise neurons` writes, and that `model.neurons` names."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+
+from skillrise.errors import InputError
+from skillrise.models.config import ModelConfig
+from skillrise.textfile import read_text
+
+NEURONS_FORMAT = 1
+_LIMIT_MIB = 32
+_FIX = "Write it again with: skillrise neurons"
+
+Neuron = tuple[str, NonNegativeInt]
+"""A linear layer's name, and one of its outputs."""
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """Perplexities, with `count` neurons silenced."""
+
+    count: int
+    strongest: float
+    random: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Neurons:
+    model: str
+    ranked: tuple[Neuron, ...]
+    """Those that are strong in every family of prompts, strongest first."""
+    keystone: NonNegativeInt | None = None
+    """How many of them must be silenced for the model to collapse, if it did."""
+    total: int = 0
+    families: tuple[str, ...] = ()
+    intact: float | None = None
+    ablations: tuple[Ablation, ...] = ()
+    format: int = NEURONS_FORMAT
+
+    def encoded(self) -> bytes:
+        return f"{json.dumps(asdict(self), separators=(',', ':'))}\n".encode()
+
+
+def read_neurons(path: Path) -> Neurons:
+    try:
+        stored = json.loads(read_text(path, _LIMIT_MIB))
+        if isinstance(stored, dict) and (found := stored.get("format", 1)) != NEURONS_FORMAT:
+            raise InputError(f"{path} has format {found!r:.20}, not 1. Upgrade skillrise.")
+        neurons = TypeAdapter(Neurons).validate_python(stored)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON. {_FIX}") from None
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top"
+        raise InputError(f"{path}, at {place}: {first['msg']}. {_FIX}") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} cannot be read as JSON. {_FIX}") from None
+    if not neurons.ranked or len(set(neurons.ranked)) < len(neurons.ranked):
+        raise InputError(f"{path} lists no neuron, or one twice. {_FIX}")
+    return neurons
+
+
+def tuned_neurons(config: ModelConfig) -> dict[str, list[int]]:
+    """By layer, the neurons that a config trains."""
+    if not config.neurons:
+        raise InputError(
+            'model.tuning = "neurons" needs model.neurons. Give the file that skillrise neurons '
+            "writes."
+        )
+    neurons = read_neurons(Path(config.neurons))
+    if not any(Path(name).is_absolute() for name in (neurons.model, config.name)) and (
+        Path(neurons.model).name.lower() != Path(config.name).name.lower()
+    ):
+        raise InputError(f'{config.neurons} is for "{neurons.model}", not this model. {_FIX}')
+    count = config.neuron_count or neurons.keystone or len(neurons.ranked)
+    if count > len(neurons.ranked):
+        raise InputError(
+            f"{config.neurons} ranks {len(neurons.ranked):,} neurons, not {count:,}. Lower "
+            "model.neuron_count, or write the file with a higher --top."
+        )
+    return by_layer(neurons.ranked[:count])
+
+
+def by_layer(neurons: tuple[Neuron, ...] | list[Neuron]) -> dict[str, list[int]]:
+    layers: dict[str, list[int]] = {}
+    for layer, index in sorted(neurons):
+        layers.setdefault(layer, []).append(index)
+    return layers
