@@ -1,4 +1,4 @@
-"""How do the methods compare? Runs what is not yet stored, and fills in docs/comparisons.md.
+"""How do the methods compare? Runs what is not yet stored, and fills in the manual's tables.
 
 It resumes. Each run takes one thread, so start it once for each core. To measure something again,
 delete its file in benchmarks/results/, and its folder under --out.
@@ -48,7 +48,7 @@ def main() -> None:
             if name in (args.rows or study.rows):
                 stored.keep(study, name, seed, args.out, measure)
     if all(stored.is_whole(study) for study, _ in PARTS.values()):
-        page.PAGE.write_text(page.filled(page.PAGE.read_text()))
+        page.fill_all()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from skillrise.config_reader import ConfigReader
+
 
 @pytest.fixture
 def study(monkeypatch):
@@ -39,6 +41,15 @@ def test_noise_that_two_rules_share_does_not_make_them_agree(study):
 
 def test_the_page_shows_the_stored_results(study):
     page = study("page")
-    text = page.PAGE.read_text()
-    assert "<!-- table:" in text
-    assert page.filled(text) == text
+    texts = [each.read_text() for each in page.pages()]
+    assert texts and list(map(page.filled, texts)) == texts
+
+
+def test_the_control_of_agentopsd_has_its_settings(study):
+    plans = study("plans")
+    ours, control = (
+        ConfigReader.from_file(each.config).override(settings).read().stored()
+        for each in (plans.TURNS, plans.OUTSIDE)
+        for settings in [each.overrides(next(iter(each.rows)), 0) | {"method.name": "grpo"}]
+    )
+    assert ours == control

@@ -116,7 +116,7 @@ DECISIVE = Study("decisive", EXAMPLES / "compare.toml", {PAPER: Row(SEEDS)}, {"t
 HINDSIGHT = Study(
     "hindsight",
     EXAMPLES / "skillrise-opsd.toml",
-    {"skillrise-opsd": Row(SEEDS), PAPER: Row(SEEDS)},
+    {"skillrise-opsd": Row(ONE_SEED), PAPER: Row(ONE_SEED)},
     _UNWATCHED,
 )
 
@@ -156,7 +156,6 @@ RATES = {
     "full": (1e-5, 3e-5, 1e-4),
     "keystone": (2e-4, 1e-3, 5e-3),
     "strongest": (2e-4, 1e-3, 5e-3),
-    "random": (2e-4, 1e-3, 5e-3),
 }
 BEST_RATE = {"lora": 2e-4, "full": 3e-5, "keystone": 1e-3, "strongest": 1e-3, "random": 1e-3}
 
@@ -175,7 +174,7 @@ NEURON_RATES = Study(
         for kind, rates in RATES.items()
         for rate in rates
     },
-    _UNWATCHED | {"compare.split": "validation"},
+    _UNWATCHED | {"compare.split": "validation", "eval.sequences": 48},
 )
 
 NEURONS = Study(

@@ -96,7 +96,7 @@ class Personal(Environment):
 
     def privileged(self, task: Task) -> str:
         day = self._day_of(task)
-        return "" if day.kind == ASK else _note({day.topic: day.wanted})
+        return _note({day.topic: "unknown" if day.kind == ASK else day.wanted})
 
     def reset(self, task: Task) -> Observation:
         self._day, self._asked = self._day_of(task), False
@@ -134,8 +134,7 @@ class Personal(Environment):
     def example_document(self, seed: int) -> str:
         """The tastes of a stranger: the form of a note, and nothing about its content."""
         rng, topics = rng_for("stranger", seed), list(islice(MENUS, self.config.topics))
-        known = rng.sample(topics, rng.randint(1, len(topics)))
-        return _note({topic: rng.choice(MENUS[topic]) for topic in known})
+        return _note({topic: rng.choice([*MENUS[topic], "unknown"]) for topic in topics})
 
     def _day_of(self, task: Task) -> Day:
         timeline = days(task.seed, self.config.topics, self.config.noise)
@@ -147,7 +146,7 @@ class Personal(Environment):
 
 
 def _note(likes: dict[str, str]) -> str:
-    return f"Likes {' and '.join(likes.values())}."
+    return ", ".join(f"{topic}: {item}" for topic, item in likes.items())
 
 
 ENVIRONMENT = Personal

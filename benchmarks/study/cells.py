@@ -1,0 +1,43 @@
+"""Stored results as Markdown."""
+
+from skillrise.comparing.comparison import Finished, compared
+from skillrise.comparing.tables import FORMATS
+from skillrise.intervals import gain_over_seeds, rate_over_seeds
+from skillrise.tabulating import estimate_text, markdown
+from study import stored
+from study.plans import Study
+
+
+def table(heads: list[str], rows: list[list[str]]) -> str:
+    return markdown([heads, *rows])
+
+
+def bracketed(value: float, low: float, high: float) -> str:
+    return f"{value:.2f} [{low:.2f}, {high:.2f}]"
+
+
+def success(wins: list) -> str:
+    return estimate_text(rate_over_seeds(wins)).strip()
+
+
+def lead(first: list, second: list) -> str:
+    return estimate_text(gain_over_seeds(first, second), signed=True).strip()
+
+
+def comparison(results: dict[str, dict[int, dict]]) -> str:
+    runs = {
+        name: {seed: Finished(**result["finished"]) for seed, result in seeds.items()}
+        for name, seeds in results.items()
+    }
+    (measure,) = {result["measure"] for seeds in results.values() for result in seeds.values()}
+    return FORMATS["markdown"].write(compared(runs, measure, all_pairs=False))
+
+
+def machines(*studies: Study) -> str:
+    found = {
+        f"{result['machine'].get('gpu') or result['machine']['cpu']}, in {result['dtype']}"
+        for study in studies
+        for seeds in stored.results(study).values()
+        for result in seeds.values()
+    }
+    return f"Processor (name, family, model) and dtype: {'; '.join(sorted(found))}.\n"

@@ -1,0 +1,115 @@
+"""The tables of docs/comparisons.md."""
+
+import math
+import statistics
+
+from scipy.stats import t
+
+from study import stored
+from study.cells import bracketed, comparison, lead, machines, success, table
+from study.plans import BRANCH, CHOSEN, HOUSE, LONGER, OUTSIDE, PAPER, SMALL_STEPS, TUNING, VARIANCE
+from study.runs import first_at_target
+from study.variance import OUR_STEPS, PAPERS_STEPS, cosine, with_margin
+
+_SMALL = f"{PAPER}, small steps"
+_COSTS = {
+    "tokens": "Tokens",
+    "tokens_in_calls": "Unshared",
+    "episodes": "Episodes",
+    "step": "Updates",
+}
+
+
+def _noise() -> str:
+    rows = []
+    for seed, result in stored.results(VARIANCE)[CHOSEN].items():
+        rules, products = [], result["products"]
+        for steps in (PAPERS_STEPS, OUR_STEPS):
+            scale = 10_000 / statistics.fmean(result["tokens"][step] for step in steps)
+            rules.append([scale * each for each in with_margin(products, steps)])
+        cells = [bracketed(value, value - half, value + half) for value, half in rules]
+        if all(value > half for value, half in rules):
+            ratio = rules[0][0] / rules[1][0]
+            spread = math.exp(math.hypot(*(half / value for value, half in rules)))
+            cells.append(bracketed(ratio, ratio / spread, ratio * spread))
+            cells.append(f"{cosine(products, PAPERS_STEPS, OUR_STEPS):.2f}")
+        else:
+            cells += ["too little signal", ""]
+        rows.append([str(seed), *cells])
+    return table(
+        ["Seed", "The paper's rule", "Branching", "Variance, of the paper's", "Cosine"], rows
+    )
+
+
+def _tokens_to_target(rules: dict[str, dict[int, dict]]) -> str:
+    """Against the first rule. A run that never got there leaves its row without ratios."""
+    rows, baseline = [], None
+    for name, seeds in rules.items():
+        points = [first_at_target(result["curve"]) for result in seeds.values()]
+        cells = [
+            f"{point['tokens']:,} (step {point['step']})"
+            if point
+            else f"over {result['curve'][-1]['tokens']:,}"
+            for point, result in zip(points, seeds.values(), strict=True)
+        ]
+        comparable = baseline and all(points) and all(baseline)
+        rows.append(
+            [name, *cells, *(_ratio(points, baseline, c) if comparable else "" for c in _COSTS)]
+        )
+        baseline = baseline or points
+    return table(["Rule", *(f"Seed {seed}" for seed in seeds), *_COSTS.values()], rows)
+
+
+def _confirmed(*names: str) -> str:
+    rules = stored.results(HOUSE) | {_SMALL: stored.results(SMALL_STEPS)[PAPER]}
+    return _tokens_to_target({name: rules[name] for name in names})
+
+
+def _ratio(ours: list[dict], baseline: list[dict], cost: str) -> str:
+    """The geometric mean, paired by seed. From three seeds on, with a 95% t interval."""
+    logs = [math.log(a[cost] / b[cost]) for a, b in zip(ours, baseline, strict=True)]
+    mean = statistics.fmean(logs)
+    if len(logs) < 3:
+        return f"{math.exp(mean):.2f}"
+    half = t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return bracketed(*map(math.exp, (mean, mean - half, mean + half)))
+
+
+def _by_position() -> str:
+    results = stored.results(LONGER)[PAPER].values()
+    tables = {
+        "after the warm start": [result["warm_start"] for result in results],
+        "after RL": [result["finished"]["wins"] for result in results],
+        "after RL, document withheld": [
+            result["controls"]["document withheld"] for result in results
+        ],
+    }
+    rows = []
+    for name, wins in tables.items():
+        at = [[[[won[k]] for won in seed] for seed in wins] for k in range(len(wins[0][0]))]
+        rows.append([name, *map(success, at), lead(at[-1], at[1])])
+    tasks = [f"Task {k + 2}" for k in range(len(at))]
+    return table(["", *tasks, f"{tasks[-1]} less task 3"], rows)
+
+
+def _outside_controls() -> str:
+    rows = []
+    for name, seeds in stored.results(OUTSIDE).items():
+        after = [result["finished"]["wins"] for result in seeds.values()]
+        before = [result["warm_start"] for result in seeds.values()]
+        withheld = [result["controls"]["document withheld"] for result in seeds.values()]
+        rows.append([name, success(before), lead(after, before), lead(after, withheld)])
+    return table(["Method", "After the warm start", "Gain from RL", "Gain from a document"], rows)
+
+
+TABLES = {
+    "machines": lambda: machines(TUNING, HOUSE, SMALL_STEPS, VARIANCE, LONGER, OUTSIDE),
+    "house": lambda: comparison(stored.results(HOUSE)),
+    "noise": _noise,
+    "tuning": lambda: _tokens_to_target(stored.results(TUNING)),
+    "confirmed": lambda: _confirmed(PAPER, BRANCH, _SMALL),
+    "small steps": lambda: _confirmed(_SMALL, BRANCH),
+    "longer": _by_position,
+    "outside": lambda: comparison(stored.results(OUTSIDE)),
+    "outside controls": _outside_controls,
+}

@@ -1,0 +1,138 @@
+"""The tables on turn-level credit, exploring, memory and neurons."""
+
+import statistics
+from collections import Counter
+
+from skillrise.results import COVERAGE
+from study import stored
+from study.cells import comparison, lead, machines, success, table
+from study.plans import (
+    BUDGETS,
+    DECISIVE,
+    EXPLORING,
+    HINDSIGHT,
+    NEURON_RATES,
+    NEURONS,
+    OUTSIDE,
+    PAPER,
+    PERSONAL,
+    RATES,
+    TURNS,
+)
+
+
+def _decisive() -> str:
+    """Where weights tie for the highest, each gets a share."""
+    rows = []
+    for teacher, title in {"own": "the house's note", "stranger": "another house's"}.items():
+        for seed, result in stored.results(DECISIVE)[PAPER].items():
+            episodes = list(zip(result["deciding"], result[teacher], strict=True))
+            hits = [[(w[k] == max(w)) / w.count(max(w))] for k, w in episodes]
+            deciding = statistics.fmean(w[k] for k, w in episodes)
+            others = statistics.fmean((sum(w) - w[k]) / (len(w) - 1) for k, w in episodes)
+            means = (f"{each:.3f}" for each in (deciding, others))
+            rows.append([title, str(seed), str(len(episodes)), success([hits]), *means])
+    heads = ["The teacher holds", "Seed", "Episodes", "Deciding turn weighs most"]
+    return table([*heads, "Its mean weight", "That of the others"], rows)
+
+
+def _turns() -> str:
+    results = stored.results(TURNS)
+    return comparison(
+        {"agentopsd": results["agentopsd"], "grpo": stored.results(OUTSIDE)["grpo"]} | results
+    )
+
+
+def _budgets() -> str:
+    rows, results = [], stored.results(EXPLORING)
+    for budget in map(str, BUDGETS):
+        played = [[run["budgets"][budget] for run in seeds.values()] for seeds in results.values()]
+        row = [budget, f"{statistics.fmean(run['turns'] for run in played[0]):.0f}"]
+        for runs in played:
+            coverage = success([run[COVERAGE] for run in runs]) if COVERAGE in runs[0] else ""
+            row += [coverage, success([run["wins"] for run in runs])]
+        rows.append(row)
+    heads = [f"{name}: {what}" for name in results for what in ("coverage", "won")]
+    return table(["Exploring turns", "All turns", *heads], rows)
+
+
+def _memories() -> str:
+    rows = []
+    for name, seeds in stored.results(PERSONAL).items():
+        runs = list(seeds.values())
+        after, every = (
+            [run["finished"]["wins"] for run in runs],
+            [r["reliability"][0] for r in runs],
+        )
+        losses = sum((Counter(run["loss_reasons"]) for run in runs), Counter())
+        shares = (
+            [e["average"] for e in every],
+            *([e[measure][-1] for e in every] for measure in ("pass_at", "pass_all")),
+        )
+        rows.append(
+            [
+                name,
+                *(f"{100 * statistics.fmean(e['value'] for e in each):.1f}" for each in shares),
+                lead(after, [run["warm_start"] for run in runs]),
+                lead(after, [run["controls"]["document swapped"] for run in runs]),
+                max(losses, key=losses.get, default=""),
+            ]
+        )
+    heads = ["Memory", "Avg@4", "Pass@4", "Pass^4", "Gain from RL", "Lead over another user's"]
+    return table([*heads, "Commonest loss"], rows)
+
+
+def _rates() -> str:
+    results, rows = stored.results(NEURON_RATES), []
+    for kind, rates in RATES.items():
+        runs = (next(iter(results[f"{kind}-{rate:.0e}"].values())) for rate in rates)
+        cells = (
+            f"{rate:g}: {100 * _won(run):.0f}%, x{_forgotten(run):.2f}"
+            for rate, run in zip(rates, runs, strict=True)
+        )
+        rows.append([kind, *cells])
+    return table(["Tuning", "Rate: won, perplexity", *[""] * (len(rows[0]) - 2)], rows)
+
+
+def _tunings() -> str:
+    rows = []
+    for kind, seeds in stored.results(NEURONS).items():
+        runs = list(seeds.values())
+        rows.append(
+            [
+                kind,
+                f"{runs[0]['trained']:,}",
+                success([run["finished"]["wins"] for run in runs]),
+                ", ".join(f"{100 * _won(run):.0f}" for run in runs),
+                ", ".join(f"{_forgotten(run):.2f}" for run in runs),
+                f"{runs[0]['optimizer_bytes'] / 2**20:,.1f}",
+                f"{max(filter(None, (run['peak_gib'] for run in runs))):.1f}",
+            ]
+        )
+    heads = ["Tuning", "Trained weights", "Won", "By seed", "Perplexity, of the base's, by seed"]
+    return table([*heads, "Optimiser, MiB", "Peak, GiB"], rows)
+
+
+def _won(run: dict) -> float:
+    return statistics.fmean(map(statistics.fmean, run["finished"]["wins"]))
+
+
+def _forgotten(run: dict) -> float:
+    before, after = run["perplexity"]
+    return after / before
+
+
+TABLES = {
+    "turn machines": lambda: machines(DECISIVE, TURNS, HINDSIGHT),
+    "decisive": _decisive,
+    "turns": _turns,
+    "hindsight": lambda: comparison(stored.results(HINDSIGHT)),
+    "exploring machines": lambda: machines(EXPLORING),
+    "budgets": _budgets,
+    "memory machines": lambda: machines(PERSONAL),
+    "memories": lambda: comparison(stored.results(PERSONAL)),
+    "memory controls": _memories,
+    "neuron machines": lambda: machines(NEURON_RATES, NEURONS),
+    "rates": _rates,
+    "tunings": _tunings,
+}
