@@ -74,9 +74,11 @@ def test_the_manuals_method_is_the_starter():
 def test_the_manual_gives_every_method_with_its_keys():
     lines = (DOCS / "methods.md").read_text().splitlines()
     for name, method in known_methods().items():
-        (row,) = [line for line in lines if line.startswith(f"| `{name}` |")]
-        for key in method.Config.model_fields.keys() - MethodConfig.model_fields.keys():
-            assert name == "skillrise" or f"`{key}`" in row
+        assert sum(line.startswith(f"| `{name}` |") for line in lines) == 1
+        entry = "".join(line for line in lines if line.startswith(f"- `{name}`:"))
+        inherited = SkillRiseConfig if "those of `skillrise`" in entry else MethodConfig
+        for key in method.Config.model_fields.keys() - inherited.model_fields.keys():
+            assert f"`{key}`" in entry
 
 
 def test_an_environment_takes_under_30_lines():

@@ -68,7 +68,7 @@ class RewrittenDocument(Memory):
         self, agent: Agent, key: Key, wait: Callable[[Awaitable[Curation]], Curation] | None = None
     ) -> None:
         self._agent, self._key, self._wait = agent, key, wait
-        self.reset()
+        self._document, self._rewrites = "", 0
 
     async def rewrite(self, records: Sequence[str]) -> Curation:
         curation = await self._agent.remember(self._document, records, (*self._key, self._rewrites))

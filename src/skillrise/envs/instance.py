@@ -75,7 +75,7 @@ class Instance:
 
 
 def _checked(method: str, result: Any) -> Any:
-    if not isinstance(result, _EXPECTED.get(method, object)):
+    if not issubclass(type(result), _EXPECTED.get(method, object)):
         raise TypeError(f"it returned {type(result).__name__}, not {_EXPECTED[method].__name__}")
     if method == "privileged":
         return _text(result)
