@@ -71,7 +71,7 @@ def measure_ablation(args, seed, progress):
         exam.rollouts(0) as solver,
     ):
         for name, trials in written.items():
-            documents = [[curation.document for curation in trial.curations] for trial in trials]
+            documents = [[episode.document for episode in trial.episodes] for trial in trials]
             judged[name] = exam.replay(solver, f"frozen solver, {name}", trials, documents)
     credited = judged["with curation credit"]
     rows = (summarise(name, each, credited, "cross", exam.length) for name, each in judged.items())

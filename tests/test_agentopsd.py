@@ -77,6 +77,12 @@ def test_the_weight_lands_on_the_one_turn_that_the_teacher_judges_otherwise(deci
     assert max(won) == pytest.approx(1.1 * 0.7071, abs=1e-3) == -min(lost)
 
 
+def test_a_belief_that_has_hit_its_floor_hides_a_later_decisive_turn():
+    """A limit of the published rule, which the manual reports."""
+    weights = turn_weights(beliefs([-6, -6, 1.5, -6], 0.5, 0.95), 1, 0.2)
+    assert weights[0] == 0.8 and max(weights[1:]) - min(weights[1:]) < 0.01
+
+
 def test_the_teachers_gaps_are_those_of_the_stock_model():
     policy, stock = tiny_policy(), tiny_policy(layout="rows")
     frames = [partial("Notes: {1}\nTurn {0}".format, n) for n in range(3)]

@@ -52,9 +52,8 @@ def test_light_commands_import_nothing_heavy(argv, barred):
 def test_list(capsys):
     assert main(["list", "methods"]) == main(["list", "envs"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
-    envs = "alfworld gem gymnasium house openenv questions scienceworld searchqa textworld webshop"
-    methods = "gigpo grpo lamer ppo raw-history react reflexion rloo skillrise skillrise-branch"
-    assert names == [*methods.split(), "zero-shot", *envs.split()]
+    assert len(names) == len(set(names)) == 26 + 5 + 11
+    assert {"grpo", "skill-r1", "skillrise-branch", "trace2skill", "house", "webshop"} < set(names)
 
 
 @pytest.mark.parametrize(("agent", "won"), [("expert", 9), ("idle", 0)])

@@ -92,7 +92,7 @@ def test_flags_override_and_take_the_type_of_their_setting(tmp_path, monkeypatch
         ("[learner]\nlearning_rate = nan", "finite"),
         ("[env]\nlevel = 4", "It must be 1, 2 or 3"),
         ('[env]\nname = "hose"', 'line 2: no environment "hose". Did you mean "house"'),
-        ('[method]\nname = "magic"', 'no method "magic". Use one of: gigpo, grpo'),
+        ('[method]\nname = "magic"', 'no method "magic". Use one of: agentopsd, d2skill'),
         ("[train\nsteps = 3", r"not valid TOML.*line 1"),
         ("format = 2\nnovelty = 1", "reads config format 1, not 2"),
         ("# nothing", "holds no settings"),

@@ -1,5 +1,6 @@
 """Coverage of checkpoints, training that interleaves, and exploring before a task."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from java import needs
 from test_methods import HOUSE, TASKS, episode, method, play_group, targets
 
 import skillrise
+from skillrise.controls import replay
 from skillrise.curriculum import training_sequences
 from skillrise.envs.builtin.house import PLACES, Habits
 from skillrise.results import COVERAGE
@@ -79,6 +81,7 @@ def test_a_house_can_be_covered_whole_and_a_repeat_covers_nothing():
     assert (explored.score, len(explored.turns)) == (1, 8)
     explored, _ = explore("house", [f"open {habits.place_of['red']}"] * 3, level=3)
     assert explored.score == 2 / (5 + 3 + 2)
+    assert TASKS[0].data["thing"] not in explored.turns[0].result
 
 
 def test_one_group_in_six_explores_for_the_episodes_of_any_other():
@@ -93,11 +96,13 @@ def test_one_group_in_six_explores_for_the_episodes_of_any_other():
 def test_the_summary_starts_the_document():
     with scripted_agent(in_order, prompts="terse") as (agent, pacer):
         trial = pacer.run(method(NAME, test_turns=5).play(agent, TASKS, (0,)))
+        withheld = pacer.run(replay(agent, trial, TASKS, [""] * 3, (0,)))
         unexplored = pacer.run(method(NAME, test_turns=0).play(agent, TASKS, (0,)))
     place = Habits.draw(1, TASKS[0].seed).place_of["red"]
     assert trial.summary.document == trial.episodes[0].document == place
     assert [(each.won, len(each.turns)) for each in trial.episodes] == [(True, 1)] * 3
     assert [call.role for call in trial.calls()][:7] == ["solve"] * 5 + ["curate", "solve"]
+    assert [each.won for each in withheld.episodes] == [place == PLACES[0]] * 3 != [True] * 3
     assert not unexplored.explorations and unexplored.episodes[0].document == ""
 
 
@@ -112,7 +117,9 @@ def test_a_run_reports_coverage_and_counts_exploring_as_cost(tmp_path):
         (row,) = skillrise.evaluate(run, asked, baselines=False, controls=False).rows
         assert (row.exploring_turns, row.turns) == (turns, turns + 3)
         assert bool(row.part(COVERAGE)) == bool(turns)
-    assert "<th>Exploring turns</th>" in skillrise.report(run).read_text()
+    skillrise.evaluate(run, {"method.test_turns": 2, "env.level": 2}, baselines=False)
+    (table,) = re.findall("<th>Exploring turns</th>.*?</table>", skillrise.report(run).read_text())
+    assert re.findall("<tr><td>(.*?)<", table) == ["0.0", "4.0"]
     with pytest.raises(skillrise.InputError, match="cannot change"):
         skillrise.evaluate(run, {"method.train_turns": 4})
 

@@ -19,6 +19,7 @@ from skillrise.types import Call, Curation, Ending, Episode, Task, Trial, Turn
 HOUSE = find_environment("house")
 (TASKS,) = training_sequences(HOUSE(HOUSE.Config()).tasks("train"), 1, 3, (0,))
 ONE_STEP = {"train.steps": 1, "train.validate_every": 0, "warm_start.steps": 0}
+NEEDS = {"memory": {"env": "personal"}}
 FROZEN = {"server.url": "http://127.0.0.1:9/v1", "server.model": "never-asked"}
 
 
@@ -227,7 +228,7 @@ def test_reflections_pile_up_and_lamer_stays_with_one_task():
 @pytest.mark.parametrize("name", known_methods())
 def test_every_method_trains_and_is_evaluated(tmp_path, name):
     settings = ONE_STEP | {"method": name, "eval.sequences": 2, "train.groups": 1}
-    run = skillrise.train(SMOKE, tmp_path / "run", settings)
+    run = skillrise.train(SMOKE, tmp_path / "run", settings | NEEDS.get(name, {}))
     rows = metrics(run, "train")
     assert len(rows) == ("train.steps" not in find_method(name).fixes)
     assert all(0 < row["episodes"] <= 12 and row["sampler_gap"] < 1e-4 for row in rows)

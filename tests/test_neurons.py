@@ -88,6 +88,19 @@ def test_a_resume_is_exact_and_needs_no_file(tmp_path):
     settings["model.neurons"].unlink()
     skillrise.train(SMOKE, broken, settings, resume=True)
     assert contents(broken) == contents(whole)
+    assert skillrise.evaluate(broken, controls=False).rows[0].name == "base model"
+
+
+def test_a_run_of_neurons_goes_on_only_with_the_same_neurons(tmp_path):
+    settings = tuning(tmp_path) | {"train.steps": 0}
+    start = {"model.start_from": skillrise.train(SMOKE, tmp_path / "first", settings)}
+    skillrise.train(SMOKE, tmp_path / "second", settings | start)
+    for other, complaint in (
+        (settings | {"model.neuron_count": 2}, "other"),
+        ({}, "holds neurons"),
+    ):
+        with pytest.raises(skillrise.InputError, match=complaint):
+            skillrise.check(SMOKE, other | start)
 
 
 @pytest.mark.parametrize("name", [n for n, each in known_methods().items() if not each.fixes])

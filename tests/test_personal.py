@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from test_methods import method, targets
 
 import skillrise
-from skillrise.agent.memory import FullHistory, NoMemory, Retrieval
+from skillrise.agent.memory import FullHistory, NoMemory, Retrieval, RewrittenDocument
 from skillrise.breakdown import reliability
 from skillrise.curriculum import training_sequences
 from skillrise.envs.builtin.personal import MENUS, Personal, PersonalConfig, days
@@ -127,6 +127,19 @@ def test_memories_take_the_benchmarks_interactions():
         assert memory.read() == ""
 
 
+def test_an_update_loses_no_record_to_a_malformed_rewrite_or_a_short_prompt(tmp_path):
+    (template := tmp_path / "remember.txt").write_text("{document}|{records}")
+    replies, records = iter(["", *"abcdefgh"]), [f"record {n}" for n in range(9)]
+    settings = {"prompts": "terse", "max_prompt_tokens": 60, "remember_template": str(template)}
+    with scripted_agent(lambda request: next(replies), **settings) as (agent, pacer):
+        memory = RewrittenDocument(agent, (0,), pacer.run)
+        with pytest.warns(match="not rewritten: empty"):
+            assert memory.update(records[:1]) == ""
+        assert memory.update(records[1:]) == "d"
+    read = [request.prompt.partition("|")[2] for request in agent.sampler.requests[1:]]
+    assert "\n".join(read).splitlines() == records
+
+
 def test_the_worked_case_of_the_metrics():
     (every, ask, use) = reliability(
         [[("use", [True] * 4), ("use", [False, True, False, False]), ("ask", [False] * 4)]]
@@ -141,7 +154,7 @@ def test_evaluation_reports_each_kind_over_independent_trials(run):
     assert once.rows[0].by_sequence == often.rows[0].by_sequence and not once.reliability
     parts = once.rows[0].parts
     assert sum(len(wins) for part in parts.values() for wins in part) == 8 * 2
-    assert [each.kind for each in often.reliability] == ["all", *parts]
+    assert [each.kind for each in often.reliability] == ["(all)", *parts]
     every = often.reliability[0]
     assert every.pass_all[3].value < every.average.value < every.pass_at[3].value
     assert re.search(
@@ -159,12 +172,16 @@ def test_compare_reports_each_kind(tmp_path):
 
 
 def test_a_trained_curator_serves_as_a_memory_elsewhere(run, smoke_run):
-    with skillrise.open_memory(run, {"agent.max_curate_tokens": 400}) as memory:
+    with skillrise.open_memory(
+        run, {"agent.max_curate_tokens": 1500, "eval.temperature": 9}
+    ) as memory:
         assert isinstance(memory, skillrise.Memory) and memory.update([]) == ""
         written = [memory.update([{"content": f"I like {item}."}]) for item in MENUS["drink"]]
         assert written[-1] == memory.read("a drink") != ""
         memory.reset()
         assert memory.read() == ""
+    with pytest.raises(skillrise.InputError, match="cannot repeat"):
+        skillrise.evaluate(run, mode="repeat")
     with (
         pytest.raises(skillrise.InputError, match="has no memory"),
         skillrise.open_memory(smoke_run),

@@ -1,6 +1,7 @@
 """The report in a real browser, and the trackers with their own readers."""
 
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -75,6 +76,21 @@ def test_it_shows_the_stored_trial_that_is_chosen(run, visit):
     assert credits == pytest.approx(record.advantages, abs=0.006)
     assert "document withheld" in page.locator("#success-part svg").text_content()
     assert page.locator("#health-part svg").count() == 6
+
+
+def test_turns_are_coloured_by_their_credit(run, visit):
+    turns = (Turn(Call("solve", "", "go"), "go", "gone"),) * 4
+    trial = Trial((Episode(Task("t"), "", "A goal", "", turns, Ending.WON, privileged=MARKUP),))
+    write_trials(run.trials_file(4), [TrialRecord(0, 0, trial, (1.0, 1.1, 0.9, -1.0))])
+    page = visit(skillrise.report(run.path))
+    painted = "turns => turns.map(turn => getComputedStyle(turn).backgroundColor)"
+    colours = page.locator(".turn").evaluate_all(painted)
+    red, green, _, depth = zip(
+        *(map(float, re.findall(r"[\d.]+", c + " 1")[:4]) for c in colours), strict=True
+    )
+    assert depth[2] < depth[0] < depth[1]
+    assert [g > r for r, g in zip(red, green, strict=True)] == [True, True, True, False]
+    assert MARKUP in page.locator("details").text_content()
 
 
 def test_markup_stays_text_and_a_rewrite_is_a_diff(run, visit):

@@ -1,11 +1,14 @@
 """Do AgentOPSD's weights land on the turn that decides an episode?
 
-A warm-started model opens five places of a house, and goes on after it has found the things. So the
-deciding turn is known, and can come anywhere. The teacher holds the house's note, or a stranger's.
+The teacher is a warm-started model that holds the house's note, or one that names another place.
+In a real win the deciding turn is always the last. So there are also episodes that go on after the
+find, in which it can come anywhere. Those have no reward, and count as wins with a prior of 0.5.
 """
 
+import statistics
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import skillrise
@@ -18,7 +21,7 @@ from skillrise.samplers.written import answering
 from study.plans import Study
 from study.runs import folder_of
 
-TURNS, HOUSES, PRIOR = 5, 240, 0.5
+TURNS, HOUSES, TRIALS = 5, 240, 8
 
 
 def weights(study: Study, name: str, seed: int, out: Path) -> dict:
@@ -29,28 +32,45 @@ def weights(study: Study, name: str, seed: int, out: Path) -> dict:
         exam.rollouts(0) as rollouts,
     ):
         agent, env, policy = rollouts.agent(1.0), exam.plan.env, rollouts.policy
-        jobs = (agent.explore(tasks[0], TURNS, (seed, n)) for n, tasks in enumerate(exam.sequences))
-        played = [e for e in rollouts.run(jobs, lambda: None) if _finds(e).count(True) == 1]
         learner = Learner(policy, exam.plan.config.learner)
 
         def score(calls, prompts=()):
             answered = map(partial(answering, policy, False), calls, prompts)
             return learner.score(list(answered) if prompts else calls)
 
-        notes = [env.privileged(episode.task) for episode in played]
-        result = {"deciding": [_finds(episode).index(True) for episode in played]}
-        for teacher, held in {"own": notes, "stranger": notes[1:] + notes[:1]}.items():
-            told = [replace(e, privileged=note) for e, note in zip(played, held, strict=True)]
-            result[teacher] = [_weighed(list(map(sum, gaps))) for gaps in teacher_gaps(told, score)]
-    return result | {"dtype": run.manifest().dtype}
+        def wrong_note(task) -> str:
+            notes = (env.example_document(task.seed + n) for n in count(1))
+            return next(note for note in notes if note != env.privileged(task))
+
+        def weighed(cases: list) -> dict:
+            found = {"deciding": [_finds(episode).index(True) for episode, _ in cases]}
+            for teacher, note in {"own": env.privileged, "wrong": wrong_note}.items():
+                told = [replace(episode, privileged=note(episode.task)) for episode, _ in cases]
+                gaps = zip(teacher_gaps(told, score), cases, strict=True)
+                found[teacher] = [_weighed(list(map(sum, e)), prior) for e, (_, prior) in gaps]
+            return found
+
+        jobs = (agent.explore(tasks[0], TURNS, (seed, n)) for n, tasks in enumerate(exam.sequences))
+        going_on = [(e, 0.5) for e in rollouts.run(jobs, lambda: None) if sum(_finds(e)) == 1]
+        openers = [tasks[:1] for tasks in exam.sequences[: HOUSES // TRIALS]]
+        groups = [
+            [t.episodes[0] for t in g] for g in rollouts.play(agent, openers, TRIALS, (seed,))
+        ]
+        real = [
+            (episode, prior)
+            for group in groups
+            if (prior := statistics.fmean(episode.won for episode in group)) < 1
+            for episode in group
+            if episode.won and episode.turns[1:]
+        ]
+        return {"real": weighed(real), "going on": weighed(going_on), "dtype": run.manifest().dtype}
 
 
 def _finds(episode) -> list[bool]:
     return [turn.result.startswith("Found") for turn in episode.turns]
 
 
-def _weighed(evidence: list[float]) -> list[float]:
-    """As for an episode with a positive advantage."""
+def _weighed(evidence: list[float], prior: float) -> dict:
     config = BeliefConfig()
-    believed = beliefs(evidence, PRIOR, config.evidence_decay)
-    return [round(each, 6) for each in turn_weights(believed, 1, config.weight_bound)]
+    found = turn_weights(beliefs(evidence, prior, config.evidence_decay), 1, config.weight_bound)
+    return {"evidence": [round(e, 4) for e in evidence], "weights": [round(w, 6) for w in found]}

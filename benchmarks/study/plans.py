@@ -111,7 +111,12 @@ OUTSIDE = Study(
 TURNS = Study("turns", EXAMPLES / "agentopsd.toml", {"agentopsd": Row(SEEDS), "gigpo": Row(SEEDS)})
 
 _UNWATCHED = {"train.validate_every": 0}
-DECISIVE = Study("decisive", EXAMPLES / "compare.toml", {PAPER: Row(SEEDS)}, {"train.steps": 0})
+DECISIVE = Study(
+    "decisive",
+    EXAMPLES / "compare.toml",
+    {PAPER: Row(SEEDS)},
+    {"train.steps": 0, "env.first_turns": 3},
+)
 
 HINDSIGHT = Study(
     "hindsight",
@@ -121,7 +126,7 @@ HINDSIGHT = Study(
 )
 
 _EXPLORER = "explore-then-act"
-BUDGETS = (0, 1, 3, 5, 8)
+BUDGETS = (0, 2, 4, 8)
 EXPLORING = Study(
     "exploring",
     EXAMPLES / f"{_EXPLORER}.toml",
@@ -148,8 +153,9 @@ _TUNINGS = {
     "lora": {"model.tuning": "lora", "model.neurons": ""},
     "full": {"model.tuning": "full", "model.neurons": ""},
     "keystone": {"model.neuron_count": 16},
+    "random-16": {"model.neuron_count": 16, "model.neurons": RANDOM_NEURONS},
     "strongest": {"model.neuron_count": TUNED_NEURONS},
-    "random": {"model.neuron_count": TUNED_NEURONS, "model.neurons": RANDOM_NEURONS},
+    "random-256": {"model.neuron_count": TUNED_NEURONS, "model.neurons": RANDOM_NEURONS},
 }
 RATES = {
     "lora": (1e-4, 2e-4, 4e-4),
@@ -157,7 +163,8 @@ RATES = {
     "keystone": (2e-4, 1e-3, 5e-3),
     "strongest": (2e-4, 1e-3, 5e-3),
 }
-BEST_RATE = {"lora": 2e-4, "full": 3e-5, "keystone": 1e-3, "strongest": 1e-3, "random": 1e-3}
+BEST_RATE = {"lora": 2e-4, "full": 3e-5, "keystone": 1e-3, "strongest": 1e-3}
+BEST_RATE |= {"random-16": BEST_RATE["keystone"], "random-256": BEST_RATE["strongest"]}
 
 
 def _tuned(kind: str, rate: float) -> dict:

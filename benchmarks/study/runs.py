@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 import skillrise
@@ -57,13 +58,22 @@ def with_warm_start(study: Study, name: str, seed: int, out: Path) -> dict:
 
 
 def with_budgets(study: Study, name: str, seed: int, out: Path) -> dict:
-    """Also one task that leaves a single turn, after each budget of exploring."""
+    """Also one task that leaves a single turn, after each budget of exploring.
+
+    The control does not explore, and gives all those turns to the task.
+    """
     result, run = compared_run(study, name, seed, out), folder_of(study, name, seed, out)
+
+    @cache
+    def played(exploring: int, solving: int):
+        settings = {"method.test_turns": exploring, "env.first_turns": solving, "eval.tasks": 1}
+        return skillrise.evaluate(run.path, settings, checkpoint="last", **_ALONE).rows[0]
+
     budgets = {}
     for turns in BUDGETS:
-        settings = {"method.test_turns": turns, "eval.tasks": 1, "env.first_turns": 1}
-        (row,) = skillrise.evaluate(run.path, settings, checkpoint="last", **_ALONE).rows
+        row, direct = played(turns, 1), played(0, turns + 1)
         budgets[turns] = {"wins": row.by_sequence, "turns": row.turns} | row.parts
+        budgets[turns] |= {"direct": direct.by_sequence, "direct_turns": direct.turns}
     return result | {"budgets": budgets}
 
 

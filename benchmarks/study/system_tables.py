@@ -1,5 +1,6 @@
 """The tables on turn-level credit, exploring, memory and neurons."""
 
+import math
 import statistics
 from collections import Counter
 
@@ -22,17 +23,27 @@ from study.plans import (
 
 
 def _decisive() -> str:
-    """Where weights tie for the highest, each gets a share."""
-    rows = []
-    for teacher, title in {"own": "the house's note", "stranger": "another house's"}.items():
-        for seed, result in stored.results(DECISIVE)[PAPER].items():
-            episodes = list(zip(result["deciding"], result[teacher], strict=True))
-            hits = [[(w[k] == max(w)) / w.count(max(w))] for k, w in episodes]
-            deciding = statistics.fmean(w[k] for k, w in episodes)
-            others = statistics.fmean((sum(w) - w[k]) / (len(w) - 1) for k, w in episodes)
-            means = (f"{each:.3f}" for each in (deciding, others))
-            rows.append([title, str(seed), str(len(episodes)), success([hits]), *means])
-    heads = ["The teacher holds", "Seed", "Episodes", "Deciding turn weighs most"]
+    """Over the episodes of all seeds. Turns that tie for the highest each get a share."""
+    results, rows = stored.results(DECISIVE)[PAPER].values(), []
+    for title, kind, counts in (
+        ("real wins", "real", lambda k: True),
+        ("going on, found first", "going on", lambda k: k == 0),
+        ("going on, found later", "going on", lambda k: k > 0),
+    ):
+        for teacher in ("own", "wrong"):
+            pairs = (zip(r[kind]["deciding"], r[kind][teacher], strict=True) for r in results)
+            cases = [(k, each) for seed in pairs for k, each in seed if counts(k)]
+            weights = [(k, each["weights"]) for k, each in cases]
+            highest = (
+                success([[[(e[of][k] == max(e[of])) / e[of].count(max(e[of]))] for k, e in cases]])
+                for of in ("evidence", "weights")
+            )
+            deciding = statistics.fmean(w[k] for k, w in weights)
+            others = statistics.fmean((sum(w) - w[k]) / (len(w) - 1) for k, w in weights)
+            rows.append(
+                [title, teacher, str(len(cases)), *highest, f"{deciding:.2f}", f"{others:.2f}"]
+            )
+    heads = ["Episodes", "Note", "How many", "It has the most evidence", "It weighs most"]
     return table([*heads, "Its mean weight", "That of the others"], rows)
 
 
@@ -51,9 +62,9 @@ def _budgets() -> str:
         for runs in played:
             coverage = success([run[COVERAGE] for run in runs]) if COVERAGE in runs[0] else ""
             row += [coverage, success([run["wins"] for run in runs])]
-        rows.append(row)
+        rows.append([*row, success([run["direct"] for run in played[0]])])
     heads = [f"{name}: {what}" for name in results for what in ("coverage", "won")]
-    return table(["Exploring turns", "All turns", *heads], rows)
+    return table(["Exploring turns", "All turns", *heads, "All turns on the task: won"], rows)
 
 
 def _memories() -> str:
@@ -94,6 +105,12 @@ def _rates() -> str:
     return table(["Tuning", "Rate: won, perplexity", *[""] * (len(rows[0]) - 2)], rows)
 
 
+def best_rate(kind: str) -> float:
+    """The most validation tasks won. Of equals, the lowest."""
+    results = stored.results(NEURON_RATES)
+    return max(RATES[kind], key=lambda rate: _won(*results[f"{kind}-{rate:.0e}"].values()))
+
+
 def _tunings() -> str:
     rows = []
     for kind, seeds in stored.results(NEURONS).items():
@@ -105,11 +122,12 @@ def _tunings() -> str:
                 success([run["finished"]["wins"] for run in runs]),
                 ", ".join(f"{100 * _won(run):.0f}" for run in runs),
                 ", ".join(f"{_forgotten(run):.2f}" for run in runs),
+                ", ".join(f"{_forgotten(run, 'prose'):.2f}" for run in runs),
                 f"{runs[0]['optimizer_bytes'] / 2**20:,.1f}",
-                f"{max(filter(None, (run['peak_gib'] for run in runs))):.1f}",
+                f"{max(filter(None, (run['peak_gib'] for run in runs)), default=math.nan):.1f}",
             ]
         )
-    heads = ["Tuning", "Trained weights", "Won", "By seed", "Perplexity, of the base's, by seed"]
+    heads = ["Tuning", "Trained weights", "Won", "By seed", "Own answers", "Prose"]
     return table([*heads, "Optimiser, MiB", "Peak, GiB"], rows)
 
 
@@ -117,8 +135,8 @@ def _won(run: dict) -> float:
     return statistics.fmean(map(statistics.fmean, run["finished"]["wins"]))
 
 
-def _forgotten(run: dict) -> float:
-    before, after = run["perplexity"]
+def _forgotten(run: dict, measure: str = "perplexity") -> float:
+    before, after = run[measure]
     return after / before
 
 

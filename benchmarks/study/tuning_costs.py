@@ -2,14 +2,16 @@
 
 import random
 from pathlib import Path
+from pydoc_data.topics import topics
 
 from replay.apart import apart
 from replay.work import peak_gib
 
 from skillrise.exam import stored_reader
-from skillrise.models.neuron_file import Neurons, read_neurons
+from skillrise.models.neuron_file import Neurons, by_layer, read_neurons
 from skillrise.neurons.prompts import BUILT_IN
 from skillrise.neurons.selection import random_like
+from skillrise.types import Call
 from study.plans import EXAMPLES, RANDOM_NEURONS, TUNED_NEURONS, Study
 from study.runs import compared_run, folder_of
 
@@ -25,6 +27,7 @@ def _measured(study: Study, name: str, seed: int, out: Path) -> dict:
     from skillrise.models.hardware import choose_hardware
     from skillrise.models.loading import load_policy
     from skillrise.neurons.probing import answers, perplexity
+    from skillrise.samplers.written import tokenised
 
     run = folder_of(study, name, seed, out)
     resumed, result = run.exists(), compared_run(study, name, seed, out)
@@ -42,11 +45,17 @@ def _measured(study: Study, name: str, seed: int, out: Path) -> dict:
         base, [p for prompts in BUILT_IN.values() for p in prompts[len(prompts) // 2 :]]
     )
     tuned = load_policy(model, hardware, weights=run.weights(step))
-    return result | {"perplexity": [perplexity(base, calls), perplexity(tuned, calls)]}
+    prose = [
+        tokenised(base.chat, Call("solve", f"Explain {name} in Python.", topics[name][:1500]))
+        for name in ("execmodel", "objects", "exceptions", "truth")
+    ]
+    for measure, texts in {"perplexity": calls, "prose": prose}.items():
+        result[measure] = [perplexity(base, texts), perplexity(tuned, texts)]
+    return result
 
 
 def write_random_neurons() -> None:
-    """The control: other neurons of the same layers as the strongest."""
+    """The control: other neurons of the same layers as the strongest, in their order."""
     from skillrise.models.config import ModelConfig
     from skillrise.models.loading import hollow_policy
     from skillrise.models.neuron_adapter import neuron_layers
@@ -54,5 +63,7 @@ def write_random_neurons() -> None:
     found = read_neurons(EXAMPLES / "neurons.json")
     model = hollow_policy(ModelConfig(name=found.model, tuning="full"), "float32").model
     widths = {name: width for name, (_, width) in neuron_layers(model).items()}
-    drawn = random_like(found.ranked[:TUNED_NEURONS], widths, random.Random(0))
+    strongest = found.ranked[:TUNED_NEURONS]
+    spare = by_layer(random_like(strongest, widths, rng := random.Random(0)))
+    drawn = [(at, spare[at].pop(rng.randrange(len(spare[at])))) for at, _ in strongest]
     Path(RANDOM_NEURONS).write_bytes(Neurons(found.model, tuple(drawn)).encoded())

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from skillrise.fetching import fetch_data
     from skillrise.frozen.verdict import Verdict
     from skillrise.learning import evaluate_skill, forecast, learn
+    from skillrise.library.opening import open_library
+    from skillrise.library.store import Library
     from skillrise.listing import list_configs, list_envs, list_methods
     from skillrise.methods.base import Method, MethodConfig
     from skillrise.neurons import find_neurons
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from skillrise.remembering import open_memory
     from skillrise.reporting import report
     from skillrise.results import Evaluation
+    from skillrise.shelving import audit_skills, export_skills, import_skills
     from skillrise.showing import show
     from skillrise.starting import init
     from skillrise.training import train
@@ -40,6 +43,7 @@ __all__ = [
     "Environment",
     "Evaluation",
     "InputError",
+    "Library",
     "Memory",
     "Method",
     "MethodConfig",
@@ -51,20 +55,24 @@ __all__ = [
     "Task",
     "Trial",
     "Verdict",
+    "audit_skills",
     "check",
     "compare",
     "evaluate",
     "evaluate_skill",
     "export",
+    "export_skills",
     "fetch_data",
     "find_neurons",
     "forecast",
     "forecast_training",
+    "import_skills",
     "init",
     "learn",
     "list_configs",
     "list_envs",
     "list_methods",
+    "open_library",
     "open_memory",
     "play",
     "report",
@@ -85,6 +93,8 @@ _HOMES = {
     "fetching": ("fetch_data",),
     "frozen.verdict": ("Verdict",),
     "learning": ("evaluate_skill", "forecast", "learn"),
+    "library.opening": ("open_library",),
+    "library.store": ("Library",),
     "listing": ("list_configs", "list_envs", "list_methods"),
     "methods.base": ("Method", "MethodConfig"),
     "neurons": ("find_neurons",),
@@ -94,6 +104,7 @@ _HOMES = {
     "remembering": ("open_memory",),
     "reporting": ("report",),
     "results": ("Evaluation",),
+    "shelving": ("audit_skills", "export_skills", "import_skills"),
     "showing": ("show",),
     "starting": ("init",),
     "training": ("train",),

@@ -6,7 +6,7 @@ from math import comb
 
 from skillrise.intervals import Estimate, rate
 
-ALL = "all"
+ALL = "(all)"
 
 Tried = tuple[str, Sequence[bool]]
 """A task's kind, and whether each independent trial won it."""

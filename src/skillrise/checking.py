@@ -104,14 +104,15 @@ def _check_config(reader: ConfigReader) -> str:
         names = ", ".join(entry.name for entry in entries)
         return f"{reader.source}: it compares {names}, in {counted(runs, 'run')}."
     trains = reader.gives("model.", "train.", "learner.")
-    if reader.gives("learn.", "curator.") or (reader.gives("server.", "solver.") and not trains):
+    if reader.gives("learn.") or (reader.gives("server.", "solver.", "curator.") and not trains):
         return _check_learning(reader)
     with preflight.open_plan(reader) as plan:
         config, train = plan.config, plan.config.train
+        preflight.refuse_learning_keys(reader)
         preflight.check_training(reader, plan)
         preflight.check_warm_start(reader, plan)
         preflight.check_policy(reader, config, start := preflight.start_weights(reader, config))
-        preflight.check_neurons(reader, config, start)
+        preflight.check_beginning(reader, plan, start)
         headline = (
             f"{reader.source}: {config.method.name} trains {config.model.origin} in "
             f"{config.env.name}, for {counted(train.steps, 'step')} of "

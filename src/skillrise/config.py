@@ -58,6 +58,7 @@ class EvalConfig(Section):
 
 
 class LearnConfig(Section):
+    method: str = "validated"
     name: str | None = None
     per_family: bool = False
     rounds: int = Field(default=6, ge=0, le=1000)

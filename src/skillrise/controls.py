@@ -15,18 +15,22 @@ async def replay(
     key: Key,
     until_won: bool = False,
 ) -> Trial:
-    """Solve each task after the first with the given document. The first stays as it was."""
+    """Solve each task after the first with its document. The first too, if it held a summary."""
     if not (episodes := list(original.episodes[:1])):  # exploring crashed
         return original
-    for position, (task, document) in enumerate(zip(tasks[1:], documents, strict=True), start=1):
+    if original.summary:
+        episodes = [await agent.solve(episodes[0].task, documents[0], (*key, 0))]
+    for position, (task, document) in enumerate(
+        zip(tasks[1:], documents[1:], strict=True), start=1
+    ):
         if episodes[-1].ending is Ending.CRASHED or (until_won and episodes[-1].won):
             break
         episodes.append(await agent.solve(task, document, (*key, position)))
-    return Trial(tuple(episodes), explorations=original.explorations)
+    return Trial(tuple(episodes), (), original.explorations, original.summary)
 
 
 def withheld_documents(trials: Sequence[Trial], length: int) -> list[list[str]]:
-    return [[""] * (length - 1) for _ in trials]
+    return [[""] * length for _ in trials]
 
 
 def swapped_documents(trials: Sequence[Trial], length: int) -> list[list[str]]:
@@ -46,4 +50,4 @@ def swapped_documents(trials: Sequence[Trial], length: int) -> list[list[str]]:
                 stranger = stranger or episodes[position]
         return stranger.document if stranger else ""
 
-    return [[donated(n, k) for k in range(1, length)] for n in range(len(trials))]
+    return [[donated(n, k) for k in range(length)] for n in range(len(trials))]

@@ -69,9 +69,11 @@ class Exam:
 
     def controls(self, rollouts: "Rollouts", trials: Sequence[Trial]) -> dict[str, list[Trial]]:
         documents = {}
-        if self.length > 1:
+        if self.length > 1 or any(trial.summary for trial in trials):
             documents[WITHHELD] = withheld_documents(trials, self.length)
-        if sum(len(trial.episodes) > 1 for trial in trials) > 1:  # a swap takes two
+        if (
+            sum(bool(trial.episodes[1:] or trial.summary) for trial in trials) > 1
+        ):  # a swap takes two
             documents[SWAPPED] = swapped_documents(trials, self.length)
         return {name: self.replay(rollouts, name, trials, held) for name, held in documents.items()}
 
@@ -101,7 +103,10 @@ def trained_rollouts(run: RunFolder, plan: Plan, step: int | None) -> Iterator["
     config = plan.config
     stored = run.manifest().dtype if config.model.dtype == "auto" else None
     hardware, weights = choose_hardware(config.model, stored), run.weights(step)
-    with Rollouts(plan, load_policy(config.model, hardware, config.seed, weights)) as rollouts:
+    # Tuned neurons play as any adapter does, and so need no file that lists them.
+    model = config.model.model_copy(update={"tuning": "lora"} if config.model.neurons else {})
+    plan.method.restore(run.checkpoint(step or 0))
+    with Rollouts(plan, load_policy(model, hardware, config.seed, weights)) as rollouts:
         yield rollouts
 
 
@@ -119,6 +124,8 @@ def held_out(
 ) -> tuple[list[TaskSequence], Key]:
     """The sequences, and the key of their random draws. Neither depends on the run's seed."""
     settings, length = plan.config.eval, plan.config.eval_tasks
+    if mode == "repeat" and not plan.method.can_repeat:
+        raise InputError(f"{plan.config.method.name} cannot repeat a task. Use the mode cross.")
     key, reuse = (settings.seed, split, mode), plan.env.generated
     check_families(tasks, split, length if mode == "cross" else 1, "eval.tasks")
     if mode == "cross":

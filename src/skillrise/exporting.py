@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skillrise.errors import InputError, SkillriseError, counted, describe
+from skillrise.library.database import LIBRARY_FILE
+from skillrise.library.folders import export_folders
+from skillrise.library.opening import open_library
 from skillrise.models.config import ModelConfig
 from skillrise.models.sources import check_model, model_and_adapter, require_training_packages
 from skillrise.progress import Progress
@@ -39,8 +42,9 @@ def export(
     _check_target(real, config)
     if weights:
         _check_weights(folder, config, step)
-    documents = _documents(folder, step, progress)
-    if not documents:
+    has_library = (folder.checkpoint(step) / LIBRARY_FILE).exists()
+    documents = {} if has_library else _documents(folder, step, progress)
+    if not (documents or has_library):
         absence = f"{folder.path} wrote no document in the training steps before this checkpoint"
         if not weights:
             raise InputError(
@@ -52,6 +56,9 @@ def export(
     try:
         with replacing(real) as staged:
             _write_skills(documents, step, staged / "skills")
+            if has_library:
+                with open_library(folder.checkpoint(step)) as library:
+                    export_folders(library, staged / "skills", progress)
             if weights:
                 _write_model(folder, config, step, staged / "model", progress)
             _write_record(folder, step, staged)

@@ -2,13 +2,16 @@
 
 from skillrise.envs import find_environment, known_environments
 from skillrise.errors import InputError
+from skillrise.frozen.strategies import known_strategies
 from skillrise.methods import known_methods
 from skillrise.shipped import shipped_configs
 
 
 def list_methods() -> dict[str, str]:
     """Each method's name, with a line about it."""
-    return {name: _summary(method) for name, method in known_methods().items()}
+    trained = {name: _summary(method) for name, method in known_methods().items()}
+    frozen = known_strategies().items()
+    return trained | {name: f"For learn.method. {_summary(each)}" for name, each in frozen}
 
 
 def list_envs() -> dict[str, str]:

@@ -45,7 +45,7 @@ def loss_reasons(episodes: Iterable[Episode]) -> dict[str, int]:
 
 
 def credit_metrics(credited: Sequence[Sequence[Sample]]) -> dict[str, Any]:
-    credited = [[each for each in group if each.term != "value"] for group in credited]
+    credited = [[each for each in group if each.is_credit] for group in credited]
     samples = [sample for group in credited for sample in group]
     return {
         "calls": len(samples),

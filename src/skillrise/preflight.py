@@ -32,12 +32,12 @@ from skillrise.methods.base import Method
 from skillrise.models.config import TINY_MODELS
 from skillrise.models.neuron_file import tuned_neurons
 from skillrise.models.sources import (
-    adapts_neurons,
     check_adapter_fits,
     check_model,
     check_weights,
     is_adapter,
     model_and_adapter,
+    neurons_of,
     require_training_packages,
 )
 from skillrise.own_agent import OwnAgent
@@ -149,6 +149,8 @@ def check_training(reader: ConfigReader, plan: Plan) -> None:
         plan.method.check_group(train.trials, train.tasks)
     with reader.blame("method.name", "env.name"):
         plan.method.check_env(plan.env)
+        if plan.method.needs_validation and not plan.splits["validation"]:
+            raise InputError(f"{plan.config.method.name} needs validation tasks. Add some.")
     if plan.config.has_frozen_solver and train.steps and not plan.method.writes:
         with reader.blame("method.curate", "method.name"):
             raise InputError(
@@ -213,7 +215,7 @@ def _check_servers_usable(reader: ConfigReader, config: RunConfig) -> None:
 
 def refuse_learning_keys(reader: ConfigReader) -> None:
     """Training would ignore them, and with them a limit on money."""
-    if reader.gives("learn.", "curator."):
+    if reader.gives("learn.") or (reader.gives("curator.") and not reader.method().keeps_state()):
         raise InputError(
             f"{reader.source}: [learn] and [curator] are for skillrise learn. Remove them."
         )
@@ -273,20 +275,24 @@ def check_policy(reader: ConfigReader, config: RunConfig, start: Sequence[Path])
             choose_device(config.model.device)
 
 
+def check_beginning(reader: ConfigReader, plan: Plan, start: Sequence[Path]) -> None:
+    """What only a new run reads. Later, its checkpoints hold all of it."""
+    check_neurons(reader, plan.config, start)
+    with reader.blame("method.library", "method.name"):
+        plan.method.restore(None)
+
+
 def check_neurons(reader: ConfigReader, config: RunConfig, start: Sequence[Path]) -> None:
-    """For a run that has yet to begin. Later, its checkpoints say which neurons it trains."""
-    model = config.model
-    with reader.blame("model.neurons", "model.neuron_count", "model.tuning"):
-        if model.tuning != "neurons":
-            if model.neurons or model.neuron_count:
-                raise InputError('the neurons would go unused. Set model.tuning = "neurons".')
-        elif not (adapter := model_and_adapter(model.name, start)[1]):
-            tuned_neurons(model)
-        elif not adapts_neurons(adapter):
-            raise InputError(
-                f"{adapter} is a LoRA adapter, and neurons cannot be tuned on top of one. Start "
-                "from the model that skillrise export makes of it."
-            )
+    model, adapter = config.model, model_and_adapter(config.model.name, start)[1]
+    held, export = neurons_of(adapter) if adapter else None, "start from what export makes of it"
+    with reader.blame("model.neurons", "model.neuron_count", "model.tuning", "model.start_from"):
+        if model.tuning != "neurons" and (model.neurons or model.neuron_count):
+            raise InputError('the neurons would go unused. Set model.tuning = "neurons".')
+        if model.tuning == "lora" and held:
+            raise InputError(f'{adapter} holds neurons. Set model.tuning = "neurons", or {export}.')
+        if model.tuning == "neurons" and tuned_neurons(model) != held and adapter:
+            what = "holds other neurons. Name its own, or" if held else "is a LoRA adapter, so"
+            raise InputError(f"{adapter} {what} {export}.")
 
 
 def start_weights(reader: ConfigReader, config: RunConfig) -> list[Path]:

@@ -12,7 +12,7 @@ from skillrise.types import Episode, Trial
 
 EVALUATION_FORMAT = 1
 
-COVERAGE = "exploration coverage"
+COVERAGE, FIRST_TASK = "coverage, exploring", "first task, explored"  # no kind has a comma
 
 Mode = Literal["cross", "repeat"]
 BySequence = tuple[tuple[float, ...], ...]
@@ -41,7 +41,7 @@ class Row:
     by_sequence: tuple[tuple[bool, ...] | None, ...] = ()
     """The wins behind the headline. None is a crashed trial."""
     parts: dict[str, BySequence] = field(default_factory=dict)
-    """The wins of each kind of task, and the coverage of exploring, where there are any."""
+    """The wins of each kind of task; after exploring, the coverage and the first task's win."""
     turns: float = 0.0
     """For a sequence, with those spent on exploring."""
     exploring_turns: float = 0.0
@@ -147,7 +147,8 @@ def _counted(trial: Trial, mode: Mode) -> Sequence[Episode]:
 def _parts(trials: Sequence[Trial], mode: Mode) -> dict[str, BySequence]:
     def shares(trial: Trial) -> list[tuple[str, float]]:
         kinds = [(episode.kind, float(episode.won)) for episode in _counted(trial, mode)]
-        return kinds + [(COVERAGE, episode.score) for episode in trial.explorations]
+        first = [(FIRST_TASK, float(trial.episodes[0].won))] if trial.summary else []
+        return kinds + first + [(COVERAGE, episode.score) for episode in trial.explorations]
 
     table = [[] if trial.crashed else shares(trial) for trial in trials]
     return {

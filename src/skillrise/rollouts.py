@@ -39,6 +39,7 @@ class Rollouts:
         )
         server, solver = plan.config.server, plan.config.solver
         self._server = ServerSampler(server) if server.url else None
+        self._writer = ServerSampler(plan.config.curator) if plan.config.curator.url else None
         self._own = OwnSolver(solver, self._pool) if solver.is_set else None
 
     def __enter__(self) -> Self:
@@ -53,7 +54,7 @@ class Rollouts:
         gc.collect()
 
     def _close(self) -> None:
-        for part in (self._server, self._own, self._pool):
+        for part in (self._server, self._writer, self._own, self._pool):
             if part:
                 part.close()
 
@@ -68,6 +69,18 @@ class Rollouts:
         if self._own:
             return Delegator(**vars(agent), own=self._own)
         return replace(agent, frozen_solver=self._server)
+
+    def writer(self, temperature: float) -> Agent:
+        agent = self.agent(temperature)
+        return (
+            replace(agent, sampler=self._writer, frozen_solver=self._server or self.sampler)
+            if self._writer
+            else agent
+        )
+
+    @property
+    def episodes_begun(self) -> int:
+        return self._pool.leases
 
     def _agent(self, temperature: float) -> Agent:
         config, style, rules = self.plan.config.agent, self.plan.style, self.plan.env.rules

@@ -42,6 +42,9 @@ def _episode(title: str, episode: Episode, advantages: Iterator[float | None]) -
     yield f"{title}: {' '.join(episode.goal.split())} ({verdict(episode)})"
     yield from _indented("\n".join(episode.records), "    Record: ")
     yield from _indented(episode.privileged, "    Teacher: ")
+    yield from _indented(", ".join(episode.skills or ()), "    Skills: ")
+    for call in episode.asides:
+        yield f"  Aside: {' '.join(call.text.split())}{_credit(next(advantages, None))}"
     yield from _indented(episode.opening)
     for turn in episode.turns:
         yield from _indented(turn.call.reasoning, "    ~ ")

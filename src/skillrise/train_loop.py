@@ -1,18 +1,19 @@
 """The training loop: play, credit, update, validate, save."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
 from typing import Any
 
-from skillrise.curriculum import held_out_sequences
+from skillrise.curriculum import held_out_sequences, repeated_tasks
 from skillrise.difficulty import order_by_measuring
 from skillrise.errors import Diverged, InputError, SkillriseError, describe
 from skillrise.learner.base import Trainable
 from skillrise.learner.samples import usable_samples
+from skillrise.methods.base import Step
 from skillrise.metrics import (
     crash_notice,
     credit_metrics,
@@ -33,7 +34,7 @@ from skillrise.samplers.remote.lookahead import Lookahead
 from skillrise.samplers.remote.sampler import RemoteSampler
 from skillrise.samplers.written import answering
 from skillrise.serving import serve
-from skillrise.types import Call, Prompt, Sample, Scored, Trial
+from skillrise.types import Call, Group, Prompt, Sample, Scored, Task, Trial
 from skillrise.warm_start import warm_start
 
 _STEPS_BEFORE_ESTIMATE = 2
@@ -78,7 +79,7 @@ class TrainLoop:
             steps_began = time.monotonic()
             for done, step in enumerate(steps, start=1):
                 played, last = plays.take(), step == train.steps
-                metrics, version = self._learn(step, played), self._policy.version
+                metrics, version = self._learn(step, played, plays.pause), self._policy.version
                 state = replace(state, step=step, policy_version=version, pass_rates=played.rates)
                 if self._validates and (step % train.validate_every == 0 or last):
                     plays.pause()
@@ -124,7 +125,7 @@ class TrainLoop:
         }
         return Played(groups, dict(rates), costs)
 
-    def _learn(self, step: int, played: Played) -> dict[str, Any]:
+    def _learn(self, step: int, played: Played, pause: Callable[[], None]) -> dict[str, Any]:
         groups, method, started = played.groups, self._rollouts.method, time.monotonic()
         trials = [trial for group in groups for trial in group]
         self._stop_if_broken(trials)
@@ -137,6 +138,11 @@ class TrainLoop:
 
         metrics = trial_metrics(trials) | credit_metrics(credited) | update | played.costs
         metrics |= {"staleness": staleness, "update_seconds": time.monotonic() - started}
+        if method.keeps_state():
+            pause()
+            metrics |= {
+                name: metrics[name] + cost for name, cost in self._after(step, whole).items()
+            }
         records = chain(*map(credited_records, count(), groups, credited))
         write_trials(self._writer.run.trials_file(step), records)
         self._writer.log({"kind": "train", "step": step} | metrics)
@@ -152,7 +158,45 @@ class TrainLoop:
             self._fleet.make_room()
         thinks = bool(self._config.agent.solve_thinking_tokens)
         answer = partial(answering, self._policy, thinks)
-        return self._learner.score(list(map(answer, calls, prompts)) if prompts else calls)
+        calls = list(map(answer, calls, prompts)) if prompts else calls
+        return [
+            replace(s, call=replace(call, logprobs=s.logprobs, policy_version=self._policy.version))
+            for call, s in zip(calls, self._learner.score(calls), strict=True)
+        ]
+
+    def _after(self, number: int, groups: Sequence[Group]) -> dict[str, float]:
+        """Lets the method change what it keeps. Returns what that cost."""
+        config, plan, rollouts = self._config, self._plan, self._rollouts
+        train, key = config.train, (config.seed, "after", number)
+
+        def costs() -> dict[str, float]:
+            counts = {
+                "measuring_episodes": rollouts.episodes_begun,
+                "play_seconds": time.monotonic(),
+            }
+            return counts | {"tokens_sampled": rollouts.tokens_sampled}
+
+        def validation() -> list[Task]:
+            tasks, limit = plan.splits["validation"], train.validation_sequences
+            return [task for (task,) in repeated_tasks(tasks, limit, 1, key, plan.env.generated)]
+
+        if self._fleet:
+            self._fleet.take_newest()
+        agents, before = (
+            (rollouts.agent(train.temperature), rollouts.writer(train.temperature)),
+            costs(),
+        )
+        step = Step(
+            number,
+            train.steps,
+            groups,
+            *agents,
+            validation,
+            self._writer.run.path.absolute().name,
+            key,
+        )
+        rollouts.run([rollouts.method.after_step(step)], lambda: None)
+        return {name: cost - before[name] for name, cost in costs().items()}
 
     def _update(self, credited: Sequence[Sequence[Sample]]) -> dict[str, float]:
         if not self._fleet:
@@ -201,15 +245,15 @@ class TrainLoop:
                 f"{folder} is damaged ({describe(error)}). Delete it to resume from the one before."
             ) from error
         self._policy.version = state.policy_version
+        self._rollouts.method.restore(folder)
         return state
 
     def _save(self, state: State) -> None:
         # Weights can be finite and still overflow, and such a checkpoint is not a good one.
         if not self._learner.output_is_finite():
             raise Diverged("the updated model's output is not finite")
-        self._writer.save_checkpoint(
-            state, self._learner.save_weights, self._learner.save_optimizer
-        )
+        savers = (self._learner.save_weights, self._learner.save_optimizer)
+        self._writer.save_checkpoint(state, *savers, self._rollouts.method.save)
 
     def _stop_if_broken(self, trials: Sequence[Trial]) -> None:
         train, lost = self._config.train, all(trial.crashed for trial in trials)

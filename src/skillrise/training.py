@@ -55,7 +55,7 @@ def check_run(reader: ConfigReader, plan: Plan, run: RunFolder) -> list[Path]:
     start = run.weights(None) or preflight.start_weights(reader, plan.config)
     preflight.check_policy(reader, plan.config, start)
     if run.state() is None:
-        preflight.check_neurons(reader, plan.config, start)
+        preflight.check_beginning(reader, plan, start)
     return start
 
 

@@ -208,6 +208,12 @@ class Turn:
         default=None, compare=False, repr=False, metadata={"exclude": True}
     )
     """The call's prompt with another document in it, and all else the same. It is not stored."""
+    advice: str = ""
+    """What was added to the document, for this turn only."""
+
+    def shown(self, document: str) -> Prompt:
+        assert self.prompt_with, "a stored turn cannot be shown again"
+        return self.prompt_with(document)
 
 
 @dataclass(frozen=True)
@@ -229,6 +235,10 @@ class Episode:
     """What a memory was told of the user, just before this task."""
     privileged: str = ""
     """What a teacher holds in place of the document. The solver never saw it."""
+    skills: tuple[str, ...] | None = None
+    """The names of the skills that it was given. None if it had no library."""
+    asides: tuple[Call, ...] = ()
+    """Calls beside its turns, such as a query to a library."""
 
     @classmethod
     def never_begun(cls, task: Task, error: Exception) -> "Episode":
@@ -237,6 +247,13 @@ class Episode:
     @property
     def won(self) -> bool:
         return self.ending is Ending.WON
+
+    def observations(self) -> list[str]:
+        """What each turn saw. A malformed response leaves the world as it was."""
+        seen = [self.opening]
+        for turn in self.turns:
+            seen.append(seen[-1] if turn.action is None else turn.result)
+        return seen[:-1]
 
     def after(self, turn: Turn, outcome: Outcome | None) -> "Episode":
         """One turn later. A malformed response has no outcome."""
@@ -289,8 +306,9 @@ class Trial:
             yield episode, self.curations[position] if position < len(self.curations) else None
 
     def calls(self) -> Iterator[Call]:
-        """Every call, in the order it was made."""
+        """Every call in order, with an episode's asides before its turns."""
         for episode, curation in self.steps():
+            yield from episode.asides
             yield from (turn.call for turn in episode.turns)
             if curation:
                 yield curation.call
@@ -313,6 +331,8 @@ class Scored:
 
     logprobs: tuple[float, ...]
     values: tuple[float, ...]
+    call: Call = Call("solve", "", "")
+    """As if the present weights had just drawn it, from the prompt that was scored."""
 
 
 @dataclass(frozen=True)
@@ -324,6 +344,11 @@ class Sample:
     term: str = "policy"
     old_values: tuple[float, ...] = ()
     """For the term "value": what the head said before the update."""
+
+    @property
+    def is_credit(self) -> bool:
+        """Whether its targets say how good the call was, and are not predictions to match."""
+        return self.term in ("policy", "imitation")
 
     @classmethod
     def uniform(cls, call: Call, target: float, term: str = "policy") -> "Sample":

@@ -7,7 +7,7 @@ from pathlib import Path
 from skillrise.demonstrations import read_demonstrations
 from skillrise.errors import InputError, SkillriseError
 from skillrise.learner.base import Trainable
-from skillrise.metrics import crash_notice
+from skillrise.metrics import crash_notice, first_error
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
 from skillrise.progress import Progress
@@ -49,15 +49,17 @@ def scripted_calls(rollouts: Rollouts, chat: Chat, progress: Progress) -> Iterat
     for lap in count():
         key = (plan.config.seed, "warm start", lap)
         sequences = plan.training_sequences(_SEQUENCES_AT_ONCE, key[:-1], lap)
-        groups = rollouts.play(rollouts.demonstrator(chat), sequences, 1, key)
-        made = (call for (trial,) in groups if not trial.crashed for call in trial.calls())
+        script = rollouts.demonstrator(chat)
+        jobs = (plan.method.demonstrate(script, s, (*key, n, 0)) for n, s in enumerate(sequences))
+        trials = rollouts.run(jobs, lambda: None)
+        made = (call for trial in trials if not trial.crashed for call in trial.calls())
         calls = [call for call in made if call.text or call.tool_calls]
         if plan.config.has_frozen_solver:
             calls = [call for call in calls if call.role == "curate"]
         if not calls:
-            cause = groups[0][0].episodes[-1].error or "every action is empty"
+            cause = first_error(trials) or "every action is empty"
             raise SkillriseError(f"the environment's script demonstrates nothing: {cause}")
-        if notice := crash_notice([trial for (trial,) in groups]):
+        if notice := crash_notice(trials):
             progress.note(f"Warm start: {notice}")
         rng_for(*key).shuffle(calls)
         yield from calls

@@ -8,6 +8,7 @@ class AgentConfig(Section):
     prompts: Literal["full", "terse"] = "full"
     solve_template: PathSetting = None
     curate_template: PathSetting = None
+    remember_template: PathSetting = None
     system_template: PathSetting = None
     restrict_actions: bool = False
     list_actions: bool = True

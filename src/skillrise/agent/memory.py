@@ -1,5 +1,6 @@
 """What an assistant keeps of one user. The three methods are those of VitaBench 2.0's memories."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -68,7 +69,7 @@ class RewrittenDocument(Memory):
         self, agent: Agent, key: Key, wait: Callable[[Awaitable[Curation]], Curation] | None = None
     ) -> None:
         self._agent, self._key, self._wait = agent, key, wait
-        self._document, self._rewrites = "", 0
+        self._document, self._rewrites, self._unread = "", 0, list[str]()
 
     async def rewrite(self, records: Sequence[str]) -> Curation:
         curation = await self._agent.remember(self._document, records, (*self._key, self._rewrites))
@@ -76,16 +77,27 @@ class RewrittenDocument(Memory):
         return curation
 
     def update(self, new_interactions: Sequence[Any], **ignored: Any) -> str:
+        """Many records take several rewrites. Those of a malformed one wait for the next update."""
         assert self._wait, "inside a method, await rewrite"
-        if records := records_of(new_interactions):
-            self._wait(self.rewrite(records))
+        waiting, self._unread = [*self._unread, *records_of(new_interactions)], []
+        for batch in self._batches(waiting):
+            if fault := self._wait(self.rewrite(batch)).fault:
+                self._unread += batch
+                warnings.warn(f"the memory was not rewritten: {fault}", stacklevel=2)
         return self._document
 
     def read(self, query: str | None = None) -> str:
         return self._document
 
     def reset(self) -> None:
-        self._document, self._rewrites = "", 0
+        self._document, self._rewrites, self._unread = "", 0, []
+
+    def _batches(self, records: list[str]) -> list[list[str]]:
+        """Each within half of a prompt, as the document is."""
+        text, half = "\n".join(records), len(records) // 2
+        if not half or self._agent.appended("", text) == text:
+            return [records] if records else []
+        return self._batches(records[:half]) + self._batches(records[half:])
 
 
 def records_of(interactions: Sequence[Any]) -> list[str]:

@@ -3,12 +3,13 @@
 import statistics
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 from skillrise.agent.config import AgentConfig
-from skillrise.agent.fitting import endings, first_that_fits, histories
-from skillrise.agent.prompts import EXPLORING_GOAL, Style, feedback_text
-from skillrise.agent.turns import ChatTurns, Frame, FreshTurns
+from skillrise.agent.fitting import endings, first_that_fits, histories, shrinking, without_middle
+from skillrise.agent.prompts import EXPLORING_GOAL, Style, attempt_text, feedback_text
+from skillrise.agent.turns import ChatTurns, Frame, FreshTurns, Macros
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import EnvPool, Worker
 from skillrise.errors import UnusablePrompt
@@ -21,6 +22,7 @@ from skillrise.types import (
     Ending,
     Episode,
     Key,
+    Observation,
     Prompt,
     Request,
     Role,
@@ -43,6 +45,9 @@ class Agent:
     temperature: float
     frozen_solver: Sampler | None = field(default=None, kw_only=True)
     """Solves in place of `sampler`, which then only curates."""
+    advise: Callable[[str, str], str] | None = field(default=None, kw_only=True)
+    """From the goal and what a turn sees, to text that follows the document for that turn."""
+    macros: Macros = field(default_factory=dict, kw_only=True)
 
     async def solve(self, task: Task, document: str, key: Key) -> Episode:
         """Play one task to its end. A crash is an ending, not an exception."""
@@ -69,6 +74,27 @@ class Agent:
             for history in histories(episode, len(episode.turns), feedback_text(episode))
         )
         return await self._rewrite(episode.document, prompts, key)
+
+    async def distil(self, episodes: Sequence[Episode], key: Key, document: str = "") -> Curation:
+        """Write a skill from a batch of attempts, as a rewrite of `document` after the last."""
+        *earlier, last = episodes
+        held = (f"It had been told: {each.document}\n" * bool(each.document) for each in earlier)
+        before = "".join(f"{a}{attempt_text(e)}\n" for a, e in zip(held, earlier, strict=True))
+        opening = f"{before}{'The latest task:' * bool(earlier)}\n{last.opening}".strip()
+        return await self.curate(replace(last, document=document, opening=opening), key)
+
+    async def answer(self, question: str, key: Key, options: tuple[str, ...] = ()) -> Call:
+        """A call of the curator that rewrites nothing. One that cannot be made has no tokens."""
+        prompts = chain([question], (without_middle(question, n) for n in shrinking(len(question))))
+        try:
+            prompt = first_that_fits(
+                prompts, self.sampler.count_tokens, self._prompt_limit("curate")
+            )
+            request = self._request("curate", prompt, key, Choices(options) if options else None)
+            room = max((len(each.encode()) + 1 for each in options), default=request.max_tokens)
+            return await self.write(replace(request, max_tokens=room))
+        except UnusablePrompt:
+            return Call("curate", "", "")
 
     async def remember(self, document: str, records: Sequence[str], key: Key) -> Curation:
         """Rewrite a document from a user's records, less the oldest if they do not fit."""
@@ -107,7 +133,7 @@ class Agent:
         count, limit = self._sampler("solve").count_tokens, self._prompt_limit("solve")
 
         def tokens(frame: Frame) -> int:
-            return count(frame(episode.document))
+            return count(frame(held))
 
         try:
             async with self.pool.lease(key) as env:
@@ -115,16 +141,20 @@ class Agent:
                 start = replace(start, goal=EXPLORING_GOAL, kind="") if task.exploring else start
                 seen = {"goal": start.goal, "opening": start.text, "kind": start.kind}
                 episode = replace(episode, document=recall(start.goal), **seen)
-                style = ChatTurns if start.tools else FreshTurns
-                turns = style(self.config, self.style, self.rules, start)
+                turns, observed = self._turns(start), start.text
                 for number in range(budget or self.pool.config.turn_limit(start)):
+                    advice = self.advise(start.goal, observed) if self.advise else ""
+                    held = self.appended(episode.document, advice) if advice else episode.document
                     frame = first_that_fits(turns.frames(episode), tokens, limit)
                     request = self._request(
-                        "solve", frame(episode.document), (*key, "solve", number), turns.choices
+                        "solve", frame(held), (*key, "solve", number), turns.choices
                     )
-                    call = await self.act(request, env, episode.document)
+                    call = await self.act(request, env, held)
                     turn, outcome = await turns.play(call, env)
-                    episode = episode.after(replace(turn, prompt_with=frame), outcome)
+                    episode = episode.after(
+                        replace(turn, prompt_with=frame, advice=advice), outcome
+                    )
+                    observed = outcome.text if outcome else observed
                     if outcome and outcome.done:
                         break
                 if task.exploring:
@@ -134,6 +164,11 @@ class Agent:
         except (EnvCrash, UnusablePrompt) as error:
             return replace(episode, ending=Ending.CRASHED, error=str(error))
         return episode
+
+    def _turns(self, start: Observation) -> ChatTurns | FreshTurns:
+        if start.tools:
+            return ChatTurns(self.style, self.rules, start)
+        return FreshTurns(self.config, self.style, self.rules, start, self.macros)
 
     async def _rewrite(self, old: str, prompts: Iterable[Prompt], key: Key) -> Curation:
         try:

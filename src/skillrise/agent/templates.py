@@ -13,6 +13,7 @@ _LIMIT_MIB = 1
 _PLACEHOLDERS = {
     "solve": (("document", "goal", "history"), ("rules", "actions")),
     "curate": (("document", "history"), ("rules", "goal", "result", "score", "max_chars")),
+    "remember": (("document", "records"), ("max_chars",)),
     "system": (("document",), ("rules", "goal")),
 }
 
@@ -20,6 +21,7 @@ _PLACEHOLDERS = {
 def load_style(config: AgentConfig) -> Style:
     style = STYLES[config.prompts]
     tags = {"solve": style.action_tags.opening, "curate": style.document_tags.opening}
+    tags["remember"] = tags["curate"]
     for role in _PLACEHOLDERS:
         if path := getattr(config, f"{role}_template"):
             text = _read(Path(path), role)

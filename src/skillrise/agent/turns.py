@@ -1,6 +1,6 @@
 """Two ways to play an episode's turns: a fresh prompt for each, or one growing chat with tools."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +24,8 @@ from skillrise.types import (
 
 Frame = Callable[[str], Prompt]
 """A prompt that lacks only its document."""
+Macros = Mapping[str, Sequence[str]]
+"""Further actions, each of which stands for several in one turn."""
 
 _CHAT_FAULTS = {
     Stop.LENGTH: "That reply was cut off. Be briefer.",
@@ -34,9 +36,14 @@ _CHAT_FAULTS = {
 class FreshTurns:
     """The paper's way: every call is one user message."""
 
-    def __init__(self, config: AgentConfig, style: Style, rules: str, start: Observation) -> None:
-        self._config, self._style, self._rules = config, style, rules
-        self._seen: Observation | Outcome = start
+    def __init__(
+        self, config: AgentConfig, style: Style, rules: str, start: Observation, macros: Macros
+    ) -> None:
+        self._config, self._style, self._rules, self._macros = config, style, rules, macros
+        self._see(start)
+
+    def _see(self, seen: Observation | Outcome) -> None:
+        self._seen = replace(seen, actions=(*seen.actions, *self._macros)) if seen.actions else seen
 
     @property
     def choices(self) -> Choices | None:
@@ -57,7 +64,12 @@ class FreshTurns:
         choices = self.choices
         if not action or (choices and action not in map(str.strip, choices.options)):
             return Turn(call, None, MALFORMED_RESULT), None
-        self._seen = outcome = await env.call("step", action)
+        outcomes: list[Outcome] = []
+        for step in self._macros.get(action, [action]):
+            outcomes.append(await env.call("step", step))
+            if outcomes[-1].done:
+                break
+        self._see(outcome := joined(outcomes))
         return Turn(call, action, outcome.text), outcome
 
 
@@ -66,7 +78,7 @@ class ChatTurns:
 
     choices = None
 
-    def __init__(self, config: AgentConfig, style: Style, rules: str, start: Observation) -> None:
+    def __init__(self, style: Style, rules: str, start: Observation) -> None:
         self._style, self._rules, self._start = style, rules, start
         self._turns: list[list[Message]] = []
 

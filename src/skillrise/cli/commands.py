@@ -139,6 +139,14 @@ def _neurons(args: Namespace) -> None:
     _say(f"{neurons_text(found)}\nWrote {args.out}.")
 
 
+def _skills(args: Namespace) -> None:
+    from skillrise.cli.shelf import ACTIONS
+
+    with _working() as progress:
+        result, lines = ACTIONS[args.action](args, progress)
+    _say(json.dumps(result) if args.json else "\n".join(lines))
+
+
 def _show(args: Namespace) -> None:
     text = skillrise.show(args.run, step=args.step, group=args.group, trial=args.trial)
     console = Console()
@@ -233,6 +241,7 @@ COMMANDS = {
     "report": _report,
     "export": _export,
     "neurons": _neurons,
+    "skills": _skills,
     "show": _show,
     "play": _play,
     "list": _list,

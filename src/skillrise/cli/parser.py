@@ -144,6 +144,8 @@ def _build() -> argparse.ArgumentParser:
     add("--prompts", metavar="FILE", help="JSONL with a family and a prompt on each line")
     add("--top", type=float, default=0.05, help="the share of a layer that is strong: 0.05")
 
+    _add_skills(commands.add_parser("skills", help="keep skills in a library, and search it"))
+
     add = command("show", "show one trial, with each rewrite of the document as a diff")
     add("run", metavar="RUN", help="a run folder")
     add("--step", type=int, help="default: the latest")
@@ -172,3 +174,34 @@ def _build() -> argparse.ArgumentParser:
         help="a config, environment, skill or run; or a file of tasks, sequences or demonstrations",
     )
     return parser
+
+
+def _add_skills(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(takes_settings=False)
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+
+    def action(name: str, purpose: str) -> Any:
+        added = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        added.add_argument("library", metavar="LIBRARY", help="a library's file, or a run")
+        added.add_argument("--json", action="store_true", help="print the result as JSON")
+        return added.add_argument
+
+    add = action("import", "add SKILL.md folders, with their files; it makes the library")
+    add("paths", metavar="PATH", nargs="+", help="a skill's folder, or any folder above some")
+    add = action("export", "write a SKILL.md folder for each skill")
+    add("--out", metavar="DIR", required=True, help="a new or empty folder")
+    add = action("list", "list the skills, with their utility")
+    add("--family", help="only those for this family of tasks")
+    add("--retired", action="store_true", help="the retired ones too")
+    add = action("search", "find the skills for a task")
+    add("query", metavar="TEXT")
+    add("--by", choices=("words", "embeddings", "both"), default="words", help="default: words")
+    add("--limit", type=int, default=5, metavar="N", help="default: 5")
+    add("--max-tokens", type=int, metavar="N", help="for all of their texts together")
+    add("--family", help="only those for this family of tasks")
+    action("history", "show a skill's versions, and where each came from")("name", metavar="NAME")
+    action("audit", "screen for near-duplicates, secrets, hidden text and measured harm")
+    action("retire", "take a skill out of use, and keep its history")("name", metavar="NAME")
+    add = action("rollback", "make an earlier version the newest")
+    add("name", metavar="NAME")
+    add("version", metavar="VERSION", type=int)

@@ -127,6 +127,7 @@ class EnvPool:
         self._lent: set[Worker] = set()
         self._waiting: list[tuple[Key, int, asyncio.Future[Worker]]] = []
         self._arrivals = itertools.count()
+        self.leases = 0
         pacer.register(self._lend)
         _allow_open_files(_FILES_PER_WORKER * config.workers)
         self._cluster = contextlib.ExitStack()
@@ -136,6 +137,7 @@ class EnvPool:
     @contextlib.asynccontextmanager
     async def lease(self, key: Key) -> AsyncIterator[Worker]:
         ticket: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
+        self.leases += 1
         heapq.heappush(self._waiting, (key, next(self._arrivals), ticket))
         try:
             worker = await self.pacer.wait(ticket)

@@ -1,6 +1,7 @@
 """Has a model revise a skill in the light of several attempts: rewritten if short, else edited."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from skillrise.agent.config import AgentConfig
@@ -13,7 +14,7 @@ from skillrise.samplers.base import Sampler
 from skillrise.skills.document import document_fault
 from skillrise.skills.edits import EDIT_INSTRUCTIONS, apply_edits
 from skillrise.skills.folder import Skill
-from skillrise.types import Ending, Episode, Key, Request, Stop, Task
+from skillrise.types import Call, Ending, Episode, Key, Request, Stop, Task
 
 _DESCRIPTION = Tags("<description>", "</description>")
 _PROMPT = """\
@@ -58,18 +59,49 @@ class Curator:
 
     async def revise(self, skill: Skill, attempts: Sequence[str], key: Key) -> Skill | str:
         """The revised skill, or else why there is none."""
+        headed = [f"## Attempt {n}\n{each}" for n, each in enumerate(attempts, start=1)]
+        return await self._revise(skill, headed, key)
+
+    async def patch(self, skill: Skill, lessons: str, key: Key) -> Skill | str:
+        """The same, from what was concluded of attempts."""
+        return await self._revise(skill, [f"## Lessons from many attempts\n{lessons}"], key)
+
+    async def ask_each(self, asked: Sequence[tuple[str, str]], skill: Skill, key: Key) -> list[str]:
+        """Answers to questions, each about its own text. An unusable answer is empty."""
+        jobs = (self._ask(*each, skill, (*key, n)) for n, each in enumerate(asked))
+        answers = await asyncio.gather(
+            *jobs, return_exceptions=True
+        )  # so that none is left running
+        for failure in (each for each in answers if isinstance(each, BaseException)):
+            raise failure
+        return list(map(str, answers))
+
+    async def _ask(self, question: str, text: str, skill: Skill, key: Key) -> str:
+        held = f"An assistant has this advice:\n{skill.body}\n\n" if skill.body else ""
+        texts = (without_middle(text, n) for n in (len(text), *shrinking(len(text), shortest=200)))
+        try:
+            call = await self._sample((f"{held}{each}\n\n{question}" for each in texts), skill, key)
+        except UnusablePrompt:
+            return ""
+        return "" if call.stop is Stop.LENGTH else call.text.strip()
+
+    async def _sample(self, prompts: Iterable[str], skill: Skill, key: Key) -> Call:
         answer, thought = self.config.tokens_of("curate")
         room = self.config.max_prompt_tokens * 2 + self.sampler.count_tokens(skill.body)
+        limit = min(room, self.sampler.context_tokens - answer - thought)
+        prompt = first_that_fits(prompts, self.sampler.count_tokens, limit)
+        return await self.sampler.sample(
+            Request("curate", prompt, key, answer, self.temperature, None, thought)
+        )
+
+    async def _revise(self, skill: Skill, attempts: Sequence[str], key: Key) -> Skill | str:
         longest = max(map(len, attempts))
         prompts = (
             self._prompt(skill, [without_middle(each, length) for each in attempts])
             for length in (longest, *shrinking(longest, shortest=200))
         )
         try:
-            limit = min(room, self.sampler.context_tokens - answer - thought)
-            prompt = first_that_fits(prompts, self.sampler.count_tokens, limit)
-            request = Request("curate", prompt, key, answer, self.temperature, None, thought)
-            call = await self.sampler.sample(request)
+            call = await self._sample(prompts, skill, key)
             if call.stop is Stop.LENGTH:
                 return "cut off at agent.max_curate_tokens"
             revised = self._read(skill, call.text)
@@ -80,7 +112,7 @@ class Curator:
         return document_fault(revised.body.strip(), most) or ("unchanged" if same else revised)
 
     def _prompt(self, skill: Skill, attempts: Sequence[str]) -> str:
-        listed = "\n\n".join(f"## Attempt {n}\n{each}" for n, each in enumerate(attempts, start=1))
+        listed = "\n\n".join(attempts)
         most, tagged = self.config.max_document_chars, self.style.document_tags.opening
         if self.config.curate_template:
             episode = Episode(

@@ -1,7 +1,7 @@
 """What a job is expected to cost, and the least gain that it could show."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from skillrise.blocking import run_to_end
@@ -25,6 +25,16 @@ _MARGIN = 1.25
 
 
 @dataclass(frozen=True)
+class Work:
+    """What a job is expected to take, for its forecast."""
+
+    attempts: int
+    revisions: int
+    readings: int = 0
+    """Calls that read one or two attempts, and answer briefly."""
+
+
+@dataclass(frozen=True)
 class Forecast:
     config: RunConfig
     scopes: Sequence[Scope]
@@ -34,6 +44,8 @@ class Forecast:
     rounds: int
     drafts: int
     """Revisions from logs."""
+    work: Callable[[int, Scope], Work]
+    """That of so many rounds."""
 
     def attempts(self, count: int, skill_tokens: int) -> Cost:
         if self.config.solver.is_set or not count:
@@ -44,9 +56,11 @@ class Forecast:
     def validation(self, scope: Scope, skill_tokens: int) -> Cost:
         return self.attempts(len(scope.validation) * self.config.learn.attempts, skill_tokens)
 
-    def round(self, scope: Scope, skill_tokens: int) -> Cost:
-        training = self.attempts(min(self.config.learn.batch, len(scope.train)), skill_tokens)
-        return training + self.revision + self.validation(scope, skill_tokens)
+    def searching(self, scope: Scope, rounds: int, skill_tokens: int) -> Cost:
+        work = self.work(rounds, scope) if rounds else Work(0, 0)
+        reading = replace(self.revision * 0.5, calls=self.revision.calls)
+        writing = self.revision * work.revisions + reading * work.readings
+        return self.attempts(work.attempts, skill_tokens) + writing
 
     def verdict(self, skill_tokens: int) -> Cost:
         count = sum(len(scope.test) for scope in self.scopes) * self.config.learn.attempts
@@ -74,7 +88,7 @@ class Forecast:
             baselines = self.validation(scope, 0) + self.validation(scope, tokens) * bool(
                 self.drafts
             )
-            cost += baselines + self.round(scope, tokens) * rounds
+            cost += baselines + self.searching(scope, rounds, tokens)
         return cost
 
     def lines(self, limit: Cost) -> Iterator[str]:
@@ -108,7 +122,13 @@ class Forecast:
             )
 
 
-def make_forecast(plan: Plan, scopes: Sequence[Scope], rounds: int, drafts: int) -> Forecast:
+def make_forecast(
+    plan: Plan,
+    scopes: Sequence[Scope],
+    rounds: int,
+    drafts: int,
+    work: Callable[[int, Scope], Work],
+) -> Forecast:
     config, tasks = plan.config, [*scopes[0].train, *scopes[0].test][:_SAMPLED_TASKS]
     attempt, attempt_tokens = Cost(1, 0, config.solver.price), config.agent.max_prompt_tokens // 4
     if tasks and not config.solver.is_set:
@@ -131,7 +151,7 @@ def make_forecast(plan: Plan, scopes: Sequence[Scope], rounds: int, drafts: int)
         writing = min(_SKILL_TOKENS, config.agent.max_curate_tokens)
         usage = Usage(reading, writing + config.agent.curate_thinking_tokens)
         revision = Cost.of(usage, config.curating_server.endpoint())
-    return Forecast(config, scopes, attempt, revision, rounds, drafts)
+    return Forecast(config, scopes, attempt, revision, rounds, drafts, work)
 
 
 def judge_of(config: RunConfig) -> EndpointConfig | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from skillrise.config import RunConfig
@@ -13,6 +14,7 @@ from skillrise.errors import InputError, counted
 from skillrise.frozen.forecast import Forecast, judge_of, make_forecast
 from skillrise.frozen.ledger import Cost
 from skillrise.frozen.scopes import Scope, families_left_out, make_scopes
+from skillrise.frozen.strategies import find_strategy
 from skillrise.logs import mask_secrets, read_logs
 from skillrise.preflight import Plan, check_frozen_solver, open_plan, task_print
 from skillrise.randomness import rng_for, seed_for
@@ -78,7 +80,9 @@ def open_job(
             _check_room(original, config)
         notices = [*plan.env.remarks(), *families_left_out(plan, scopes)] if has_tasks else []
         batches = _log_batches(Path(logs).expanduser(), config, scopes, notices) if logs else []
-        forecast = make_forecast(plan, scopes, rounds, len(batches) * len(scopes))
+        with reader.blame("learn.method"):
+            work = partial(find_strategy(config.learn.method).work, config.learn)
+        forecast = make_forecast(plan, scopes, rounds, len(batches) * len(scopes), work)
         limits = (config.learn.max_calls, config.learn.max_tokens, config.learn.max_money)
         limit = Cost(*(math.inf if each is None else each for each in limits))
         yield Job(plan, original, batches, forecast, limit, [*notices, *forecast.lines(limit)])

@@ -9,11 +9,12 @@ from skillrise.agent.own import OwnSolver
 from skillrise.agent.roles import Agent
 from skillrise.endpoint.metering import METER
 from skillrise.envs.pool import EnvPool
+from skillrise.frozen.bench import Bench
 from skillrise.frozen.curating import Curator
 from skillrise.frozen.folder import LearnFolder
 from skillrise.frozen.job import Job
 from skillrise.frozen.ledger import Cost, Ledger, Tab
-from skillrise.frozen.search import Found, Search, best
+from skillrise.frozen.search import Found, best, search
 from skillrise.frozen.solving import JournaledSampler, Solve, Solver
 from skillrise.frozen.verdict import Verdict, judge
 from skillrise.pacing import Unpaced
@@ -48,12 +49,12 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
                 config.learn.temperature,
                 job.original,
             )
-            search = Search(forecast, solver, curator, journal, ledger, progress)
+            bench = Bench(forecast, solver, curator, journal, ledger, progress)
             # Stored before a test begins, so that no resume can revise a skill after seeing it.
             found = await journal.once(
                 Found,
                 ("chosen",),
-                partial(search.run, job.logs),
+                partial(search, bench, job.logs),
                 lambda found: any(each.body for each in map(best, scopes, found.rounds)),
             )
         ledger.release()

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skillrise.config import RunConfig
+from skillrise.frozen.bench import Round, notices
 from skillrise.frozen.evidence import UNPAID, Arm, Comparison, Conclusion, compare
 from skillrise.frozen.ledger import Cost
 from skillrise.frozen.scopes import Scope
-from skillrise.frozen.search import Round, best, notices
+from skillrise.frozen.search import best
 from skillrise.frozen.solving import Attempt, Solver
 from skillrise.progress import Progress
 from skillrise.skills.folder import Skill

@@ -13,6 +13,7 @@ class LearnerConfig(Section):
     dual_clip: float = Field(default=3.0, gt=1)
     entropy_bonus: NonNegative = 0.0
     kl_weight: NonNegative = 0.0
+    distillation_weight: Positive = 0.001
     value_weight: Positive = 0.1
     value_clip: Positive = 0.5
     value_learning_rate: Positive = 1e-3

@@ -68,8 +68,19 @@ def imitation_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
     return -tokens.targets * tokens.logprobs
 
 
+def distillation_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
+    """KL(p || teacher), whose log-probabilities are the targets.
+
+    The ratio keeps its gradient. Without it, the estimate would have that of the other direction.
+    """
+    ratio = (tokens.logprobs - tokens.old_logprobs).clamp(max=_MAX_LOG_RATIO / 2).exp()
+    estimate = tokens.importance * ratio * divergence(tokens.logprobs, tokens.targets)
+    return config.distillation_weight * estimate
+
+
 LOSS_TERMS: dict[str, Callable[[Tokens, LearnerConfig], torch.Tensor]] = {
     "policy": policy_loss,
     "imitation": imitation_loss,
     "value": value_loss,
+    "distillation": distillation_loss,
 }

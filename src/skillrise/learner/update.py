@@ -163,7 +163,7 @@ class Learner:
             denominators[sample.term] += len(sample.call.chosen)
         samples = [sample for sample in samples if sample.call.chosen]
         if not (self._config.entropy_bonus or self._config.kl_weight):  # these need every call
-            samples = [each for each in samples if each.term == "value" or any(each.targets)]
+            samples = [each for each in samples if not each.is_credit or any(each.targets)]
         return [Pass(pack, denominators) for pack in self._pack(samples)]
 
     def _pack(self, samples: Sequence[Sample]) -> list[Pack]:
@@ -236,6 +236,7 @@ class Learner:
     def _count(self, tally: Tally, term: str, tokens: Tokens, sampled: torch.Tensor) -> None:
         if term == "value" and tokens.values is not None:
             tally.value_error += float((tokens.values - tokens.targets).abs().sum())
+        if term in ("value", "distillation"):  # these tokens are counted under another term
             return
         ratio = (tokens.logprobs - tokens.old_logprobs).exp()
         tally.scored += len(sampled)

@@ -1,7 +1,9 @@
 """A method is a program that plays, and a rule that credits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from skillrise.agent.roles import Agent
@@ -19,6 +21,26 @@ class Scorer(Protocol):
         """
 
 
+@dataclass(frozen=True)
+class Step:
+    """A step of training whose update is done."""
+
+    number: int
+    total: int
+    groups: Sequence[Group]
+    """Without their crashed trials."""
+    agent: Agent
+    writer: Agent
+    """The model of `[curator]` if there is one, and else the policy. Its calls are not trained."""
+    validation: Callable[[], Sequence[Task]]
+    run: str
+    key: Key
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return [episode for group in self.groups for trial in group for episode in trial.episodes]
+
+
 class MethodConfig(Section):
     name: Annotated[str, MAYBE_PATH] = "skillrise"
     reward: Literal["win", "score"] = "win"
@@ -30,6 +52,10 @@ class Method(ABC):
     Config: ClassVar[type[MethodConfig]] = MethodConfig
     fixes: ClassVar[Mapping[str, Any]] = {}
     """Settings that make the method what it is, by dotted key. They win over a config's."""
+    can_repeat: ClassVar[bool] = True
+    """Whether several attempts at one task mean anything to it."""
+    needs_validation: ClassVar[bool] = False
+    """Whether `after_step` plays validation tasks."""
 
     def __init__(self, config: MethodConfig) -> None:
         self.config = config
@@ -53,6 +79,23 @@ class Method(ABC):
     def credit_step(self, groups: Sequence[Group], score: Scorer) -> list[list[Sample]]:
         """For a rule that looks across groups, or that asks the learner."""
         return [self.credit(group) for group in groups]
+
+    async def demonstrate(self, agent: Agent, tasks: Sequence[Task], key: Key) -> Trial:
+        """What a warm start imitates, with a script as the agent."""
+        return await self.play(agent, tasks, key)
+
+    async def after_step(self, step: Step) -> None:  # noqa: B027 (most keep no state)
+        """The only place to change what the method keeps. What it plays counts as cost."""
+
+    def save(self, checkpoint: Path) -> None:  # noqa: B027
+        """Write what the method keeps into a checkpoint's folder."""
+
+    def restore(self, checkpoint: Path | None) -> None:  # noqa: B027
+        """Read that again. None is the start of a new run. May raise InputError."""
+
+    @classmethod
+    def keeps_state(cls) -> bool:
+        return cls.after_step is not Method.after_step
 
     @property
     def writes(self) -> bool:

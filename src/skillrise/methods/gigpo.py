@@ -1,27 +1,18 @@
 """GiGPO: an episode's advantage, plus each turn's against the turns that saw the same."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from skillrise.methods.advantages import among_peers, centred
 from skillrise.methods.base import MethodConfig
 from skillrise.methods.plain import Plain
 from skillrise.section import NonNegative, Share
-from skillrise.types import Episode, Group, Sample
+from skillrise.types import Group, Sample
 
 
 class GigpoConfig(MethodConfig):
     turn_discount: Share = 0.95
     turn_weight: NonNegative = 1.0
     divide_by_std: bool = False
-
-
-def observations(episode: Episode) -> Iterator[str]:
-    """What each turn saw. A malformed response leaves the world as it was."""
-    seen = episode.opening
-    for turn in episode.turns:
-        yield seen
-        seen = seen if turn.action is None else turn.result
 
 
 class Gigpo(Plain):
@@ -40,7 +31,7 @@ class Gigpo(Plain):
             for _, episode in placed
             for turns_left in reversed(range(len(episode.turns)))
         ]
-        states = [(k, seen) for k, episode in placed for seen in observations(episode)]
+        states = [(k, seen) for k, episode in placed for seen in episode.observations()]
         local = iter(among_peers(returns, states, baseline))
         samples = []
         for (_, episode), advantage in zip(placed, overall, strict=True):

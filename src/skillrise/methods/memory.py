@@ -25,6 +25,7 @@ class Remembering(SkillRiseCredit):
 
     Config = MemoryConfig
     config: MemoryConfig
+    can_repeat = False
 
     @property
     def writes(self) -> bool:
@@ -69,7 +70,7 @@ class Remembering(SkillRiseCredit):
                     memory.update(records)
             episode = await agent.solve_recalling(task, memory.read, (*key, position))
             episodes.append(replace(episode, records=records))
-            if episode.error or (until_won and episode.won):
+            if episode.error:
                 break
         return Trial(tuple(episodes), tuple(curations))
 

@@ -30,3 +30,18 @@ async def in_turn(
             curations.append(carried)
         document = carried if isinstance(carried, str) else carried.document
     return Trial(tuple(episodes), tuple(curations))
+
+
+async def each_alone(
+    solve: Callable[[Task, Key], Awaitable[Episode]],
+    tasks: Sequence[Task],
+    key: Key,
+    until_won: bool = False,
+) -> Trial:
+    """Nothing passes from task to task: `solve` finds its own document."""
+    episodes: list[Episode] = []
+    for position, task in enumerate(tasks):
+        episodes.append(episode := await solve(task, (*key, position)))
+        if episode.ending is Ending.CRASHED or (until_won and episode.won):
+            break
+    return Trial(tuple(episodes))

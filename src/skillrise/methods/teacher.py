@@ -4,22 +4,23 @@ from collections.abc import Sequence
 from itertools import islice
 
 from skillrise.methods.base import Scorer
-from skillrise.types import Episode
+from skillrise.types import Episode, Scored
+
+
+def teacher_scores(episodes: Sequence[Episode], score: Scorer) -> list[Scored]:
+    """For every turn in order. The teacher holds its episode's `privileged`."""
+    shown = [(turn.call, turn.shown(e.privileged)) for e in episodes for turn in e.turns]
+    return score([call for call, _ in shown], [prompt for _, prompt in shown]) if shown else []
 
 
 def teacher_gaps(episodes: Sequence[Episode], score: Scorer) -> list[list[list[float]]]:
-    """log p_teacher - log p_student, by episode, turn and token. The teacher holds `privileged`.
+    """log p_teacher - log p_student, by episode, turn and token.
 
     The learner scores both: against the sampler's figures, rounding and stale weights would pass
     for evidence.
     """
-    calls, prompts = [], []
-    for episode in episodes:
-        for turn in episode.turns:
-            assert turn.prompt_with, "a stored turn cannot be shown to a teacher"
-            calls.append(turn.call)
-            prompts.append(turn.prompt_with(episode.privileged))
-    pairs = zip(score(calls, prompts), score(calls), strict=True) if calls else ()
+    calls = [turn.call for episode in episodes for turn in episode.turns]
+    pairs = zip(teacher_scores(episodes, score), score(calls), strict=True) if calls else ()
     gaps = (
         [told - own for told, own in zip(teacher.logprobs, student.logprobs, strict=True)]
         for teacher, student in pairs

@@ -54,10 +54,5 @@ def with_neuron_adapter(model: Any, chosen: Mapping[str, Sequence[int]]) -> Any:
 def fix_rows(adapted: Any) -> Any:
     for name, weight in adapted.named_parameters():
         if ".lora_B." in name:
-            if not weight.is_meta and weight.count_nonzero() != weight.shape[1]:
-                raise InputError(
-                    "model.start_from is an adapter of more than single neurons. Start from the "
-                    "model that skillrise export makes of it."
-                )
             weight.requires_grad_(False)
     return adapted

@@ -60,8 +60,21 @@ def check_adapter_fits(adapter: Path, model: str) -> None:
         raise InputError(f'{adapter} is an adapter for "{base}". Set model.name to that.')
 
 
-def adapts_neurons(adapter: Path) -> bool:
-    return bool(_read_json(adapter / "adapter_config.json").get("rank_pattern"))
+def neurons_of(adapter: Path) -> dict[str, list[int]] | None:
+    """By layer, the rows that an adapter changes, if it is one of single neurons."""
+    if not _read_json(adapter / "adapter_config.json").get("rank_pattern"):
+        return None
+    from safetensors.torch import load_file
+
+    found = {}
+    for key, weight in load_file(adapter / "adapter_model.safetensors").items():
+        if key.endswith(".lora_B.weight"):
+            rows = weight.argmax(0)
+            if weight.count_nonzero() != len(rows) or (weight.amax(0) != 1).any():
+                return None
+            name = key.removeprefix("base_model.model.").removesuffix(".lora_B.weight")
+            found[name] = rows.tolist()
+    return found
 
 
 def check_model(name: str) -> int | None:

@@ -91,6 +91,8 @@ function episodeViews(episode) {
     folded("New records", episode.records.join("\n")),
     folded("The document it held", episode.document),
     folded("What the teacher held", episode.privileged),
+    folded("Skills from the library", episode.skills?.join(", ")),
+    ...episode.asides.map((call) => element("div", "row", text(call.text, "aside"), credit(call.credit))),
     text(episode.opening),
     ...episode.turns.map((turn, number) => turnView(turn, shade[number])),
     text(episode.feedback && `Feedback: ${episode.feedback}`, "aside"),

@@ -13,7 +13,7 @@ from skillrise.metrics import tokens_computed
 from skillrise.reporting.charts import Chart, svg
 from skillrise.reporting.curves import health_charts, learning_charts, position_chart
 from skillrise.reporting.series import Run, Series
-from skillrise.results import COVERAGE, Evaluation
+from skillrise.results import COVERAGE
 from skillrise.tabulating import Table, breakdown_tables, estimate_text
 
 Blocks = Sequence[tuple[str, Mapping[int, str]]]
@@ -124,23 +124,19 @@ def _breakdown(run: Run, name: str) -> Iterator[str]:
 
 
 def _budgets(run: Run) -> Iterator[Table]:
-    """The evaluations of one checkpoint that differ in how long they explored."""
-
-    def exam(result: Evaluation | None) -> object:
-        return result and (result.step, result.split, result.mode, result.length, result.sequences)
-
-    alike = (each for each in reversed(run.evaluations) if exam(each) == exam(run.evaluation))
-    rows = {row.exploring_turns: row for each in alike for row in each.rows if row.evaluated}
-    if len(rows) > 1:
-        yield [["Exploring turns", "Coverage", "Success", "All turns"]] + [
-            [
-                f"{turns:.1f}",
-                estimate_text(row.part(COVERAGE)) if turns else "",
-                estimate_text(row.headline),
-                f"{row.turns:.1f}",
+    """A table for each set of evaluations that differ only in how long they explored."""
+    for alike in run.variations():
+        rows = {row.exploring_turns: row for each in alike for row in each.rows if row.evaluated}
+        if len(rows) > 1:
+            yield [["Exploring turns", "Coverage", "First task", "Headline", "All turns"]] + [
+                [
+                    f"{turns:.1f}",
+                    estimate_text(row.part(COVERAGE)) if turns else "",
+                    *map(estimate_text, (row.columns[0], row.headline)),
+                    f"{row.turns:.1f}",
+                ]
+                for turns, row in sorted(rows.items())
             ]
-            for turns, row in sorted(rows.items())
-        ]
 
 
 def _time(series: Sequence[Series]) -> str:

@@ -36,17 +36,26 @@ class Run:
         return [row for row in self.metrics if row.get("kind") == kind]
 
     @cached_property
-    def evaluations(self) -> list[Evaluation]:
+    def evaluations(self) -> dict[Path, Evaluation]:
         """Newest first."""
         results = self.folder.evaluation_file("").glob("*/result.json")
         files = sorted(results, key=lambda file: file.stat().st_mtime, reverse=True)
-        return [read_versioned(file, Evaluation, EVALUATION_FORMAT) for file in files]
+        return {file: read_versioned(file, Evaluation, EVALUATION_FORMAT) for file in files}
+
+    def variations(self) -> list[list[Evaluation]]:
+        """The evaluations, gathered where only a method's keys for testing differ. Oldest first."""
+        alike: dict[str, list[Evaluation]] = {}
+        for file, each in reversed(self.evaluations.items()):
+            config = flatten(json.loads(file.read_bytes()).get("config", {}))
+            fixed = {k: v for k, v in config.items() if not k.startswith("method.test_")}
+            alike.setdefault(json.dumps([each.step, each.split, each.mode, fixed]), []).append(each)
+        return list(alike.values())
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
         """The fullest of the latest step, on test tasks if there is one. Of equals, the newest."""
         return max(
-            self.evaluations,
+            self.evaluations.values(),
             key=lambda e: (e.split == "test", e.step, e.mode == "cross", len(e.rows), e.sequences),
             default=None,
         )

@@ -42,15 +42,17 @@ def _trial(record: TrialRecord) -> dict[str, Any]:
 
     episodes = []
     for title, (episode, curation) in zip(titles(trial), trial.steps(), strict=True):
+        asides = list(map(said, episode.asides))
         turns = [said(t.call) | {"action": t.action, "result": t.result} for t in episode.turns]
         rewrites = [
             said(each.call) | {"document": each.document, "fault": each.fault}
             for each in filter(None, [curation])
         ]
-        texts = ("goal", "opening", "document", "feedback", "records", "privileged")
+        texts = ("goal", "opening", "document", "feedback", "records", "privileged", "skills")
         episodes.append(
             {name: getattr(episode, name) for name in texts}
             | {"title": title, "ending": verdict(episode), "exploring": episode.task.exploring}
+            | {"asides": asides}
             | {"cause": episode.error or episode.reason, "turns": turns, "rewrites": rewrites}
         )
     return {"group": record.group, "number": record.number, "episodes": episodes}

@@ -32,7 +32,7 @@ def credited_records(
     means = {
         id(s.call): statistics.fmean([s.targets[i] for i in s.call.chosen] or s.targets)
         for s in samples
-        if s.targets and s.term != "value"
+        if s.targets and s.is_credit
     }
     held: set[int] = set()
     for number, trial in enumerate(trials):

@@ -83,11 +83,11 @@ class RunWriter:
         for listener in self.listeners:
             listener(row)
 
-    def save_checkpoint(self, state: State, save_weights: Saver, save_optimizer: Saver) -> None:
+    def save_checkpoint(self, state: State, *savers: Saver) -> None:
         with atomic.new_folder(self.run.checkpoint(state.step)) as folder:
             try:
-                save_weights(folder)
-                save_optimizer(folder)
+                for save in savers:
+                    save(folder)
             except Exception as error:  # safetensors and tokenizers raise kinds of their own
                 raise OSError(f"cannot write a checkpoint: {error}") from error
             (folder / "state.json").write_bytes(_json(asdict(state)))

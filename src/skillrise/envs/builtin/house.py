@@ -32,6 +32,7 @@ _THINGS_OF_SPLIT = {"train": slice(0, 6), "validation": slice(6, 10), "test": sl
 class HouseConfig(EnvConfig):
     level: Literal[1, 2, 3] = 1
     first_turns: Count | None = None
+    lasting: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class House(Environment):
     def __init__(self, config: HouseConfig) -> None:
         super().__init__(config)
         self.level, self._first_turns = config.level, config.first_turns
+        self._lasting = config.lasting
         self.ceiling = None if config.first_turns else 1.0
         self.rules = f"Open the {', '.join(PLACES[:-1])} or {PLACES[-1]}. " + (
             "Everything is kept in one of them."
@@ -86,7 +88,7 @@ class House(Environment):
 
     def reset(self, task: Task) -> Observation:
         self._task = task
-        self._habits = Habits.draw(self.level, task.seed)
+        self._habits = Habits.draw(self.level, self._house_of(task))
         self._closed = list(PLACES)
         self._steps_done: list[str] = []
         self._steps_failed: list[str] = []
@@ -130,7 +132,7 @@ class House(Environment):
         return self._note(seed)
 
     def privileged(self, task: Task) -> str:
-        return self._note(task.seed)
+        return self._note(self._house_of(task))
 
     def checkpoints(self) -> dict[str, bool]:
         """Each place, what is kept in it, and each step of the machine."""
@@ -141,6 +143,10 @@ class House(Environment):
     @property
     def _steps_left(self) -> bool:
         return len(self._steps_done) < len(self._habits.procedure)
+
+    def _house_of(self, task: Task) -> int:
+        """Habits that last belong to the family, in every split."""
+        return list(_THINGS).index(task.family) if self._lasting else task.seed
 
     def _note(self, seed: int) -> str:
         habits = Habits.draw(self.level, seed)
@@ -171,7 +177,8 @@ class House(Environment):
         if self.level == 1:
             return f"Found it in the {place}." if inside else "Empty."
         clutter = rng_for("clutter", self._task.seed, self._task.id, place).choice(CLUTTER)
-        things = [f"the {colour} {self._task.data['thing']}" for colour in inside]
+        thing = "things" if self._task.exploring else self._task.data["thing"]
+        things = [f"the {colour} {thing}" for colour in inside]
         return f"The {place} holds {' and '.join([*things, clutter])}."
 
     def _work_machine(self, step: str) -> str:

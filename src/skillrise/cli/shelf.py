@@ -1,0 +1,97 @@
+"""The `skills` commands. Each returns its result, and that as text."""
+
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import skillrise
+from skillrise.errors import counted
+from skillrise.library.audit import CAVEAT
+from skillrise.library.entries import Entry, Version
+from skillrise.progress import Progress
+from skillrise.skills.document import document_diff
+from skillrise.tabulating import aligned, estimate_text
+
+Result = tuple[Any, list[str]]
+
+_HEADS = ["Skill", "Version", "Family", "Utility", "Uses", "Gain", "Description"]
+
+
+def _import(args: Namespace, progress: Progress) -> Result:
+    done = skillrise.import_skills(args.library, args.paths, progress=progress)
+    return done, [", ".join(f"{n} {what}" for what, n in Counter(done.values()).items()) + "."]
+
+
+def _export(args: Namespace, progress: Progress) -> Result:
+    folders = skillrise.export_skills(args.library, args.out, progress=progress)
+    return list(map(str, folders)), [f"Wrote {counted(len(folders), 'skill')} to {args.out}."]
+
+
+def _list(args: Namespace, progress: Progress) -> Result:
+    with skillrise.open_library(args.library) as library:
+        entries = library.entries(family=args.family, retired=args.retired)
+    return list(map(asdict, entries)), aligned([_HEADS, *map(_row, entries)])
+
+
+def _search(args: Namespace, progress: Progress) -> Result:
+    with skillrise.open_library(args.library) as library:
+        options = {"by": args.by, "max_tokens": args.max_tokens, "family": args.family}
+        hits = library.search(args.query, args.limit, **options)
+    rows = [[f"{hit.score:.2f}", *_row(hit.entry)] for hit in hits]
+    return list(map(asdict, hits)), aligned([["Score", *_HEADS], *rows]) if hits else ["No skill."]
+
+
+def _history(args: Namespace, progress: Progress) -> Result:
+    with skillrise.open_library(args.library) as library:
+        versions, retired = library.history(args.name), library.get(args.name).retired
+    lines = []
+    for before, version in zip(["", *(each.body for each in versions)], versions, strict=False):
+        changed = (line for line in document_diff(before, version.body) if line[0] != " ")
+        lines += [_title(version), *changed, ""]
+    return list(map(asdict, versions)), lines + ["It is retired."] * retired
+
+
+def _audit(args: Namespace, progress: Progress) -> Result:
+    found = skillrise.audit_skills(args.library, progress=progress)
+    rows = aligned([[each.skill, each.kind, each.detail] for each in found])
+    lines = [*rows, f"{counted(len(found), 'finding')}. {CAVEAT}"]
+    return {"findings": list(map(asdict, found)), "caveat": CAVEAT}, lines
+
+
+def _retire(args: Namespace, progress: Progress) -> Result:
+    with skillrise.open_library(args.library) as library:
+        library.retire(args.name)
+        entry = library.get(args.name)
+    return asdict(entry), [f"Retired {entry.name}. To restore it: skillrise skills rollback"]
+
+
+def _rollback(args: Namespace, progress: Progress) -> Result:
+    with skillrise.open_library(args.library) as library:
+        entry = library.roll_back(args.name, args.version)
+    return asdict(entry), [_title(entry.version)]
+
+
+def _row(entry: Entry) -> list[str]:
+    gain = estimate_text(entry.version.gain, signed=True) if entry.version.gain else ""
+    cells = [entry.name + " (retired)" * entry.retired, str(entry.version.number), entry.family]
+    cells += [f"{entry.utility:.2f}", str(entry.uses), gain, entry.version.description]
+    return [" ".join(cell.split())[:76] for cell in cells]
+
+
+def _title(version: Version) -> str:
+    origin = asdict(version.origin) | {"parents": " and ".join(version.origin.parents)}
+    details = (f"{name} {value}" for name, value in origin.items() if value)
+    return " ".join(", ".join([f"Version {version.number}: {version.change}", *details]).split())
+
+
+ACTIONS = {
+    "import": _import,
+    "export": _export,
+    "list": _list,
+    "search": _search,
+    "history": _history,
+    "audit": _audit,
+    "retire": _retire,
+    "rollback": _rollback,
+}

@@ -1,0 +1,133 @@
+"""What every strategy works with: attempts, validation, the curator, and the limits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from skillrise.config import RunConfig
+from skillrise.errors import SkillriseError
+from skillrise.frozen.curating import Curator
+from skillrise.frozen.evidence import Arm, mean_score, supports
+from skillrise.frozen.forecast import Forecast
+from skillrise.frozen.ledger import Cost, Ledger, LimitReached
+from skillrise.frozen.scopes import Scope
+from skillrise.frozen.solving import Attempt, Solver
+from skillrise.progress import Progress
+from skillrise.runs.journal import Journal
+from skillrise.samplers.server import estimated_tokens
+from skillrise.skills.folder import Skill
+from skillrise.types import Key, Task
+
+
+class AllCrashed(SkillriseError):
+    """No attempt of a batch came to its end."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """One revision. Round 0 is the draft from logs."""
+
+    number: int
+    kept: bool
+    note: str
+    body: str = ""
+    description: str = ""
+
+
+@dataclass
+class Bench:
+    forecast: Forecast
+    solver: Solver
+    curator: Curator
+    journal: Journal
+    ledger: Ledger
+    progress: Progress
+    best: dict[str, Skill] = field(default_factory=dict)
+    """By name, the last skill of each scope that was kept."""
+    _warned: set[str] = field(default_factory=set)
+    _validated: dict[tuple[str, str, str], Arm] = field(default_factory=dict)
+
+    @property
+    def config(self) -> RunConfig:
+        return self.forecast.config
+
+    async def keep_for_verdict(self) -> None:
+        self.ledger.kept = await self._verdict_cost(self.best)
+
+    async def on_evidence(self, scope: Scope, number: int, revised: Skill | str) -> Round:
+        """Keep a revision only if validation supports it."""
+        skill = self.best[scope.start.name]
+        if isinstance(revised, str):
+            return judged(number, revised, False, "")
+        current = await self.validate(scope, skill)
+        try:
+            tried = await self.validate(scope, revised)
+        except AllCrashed as error:  # as when it is too long for the solver
+            return judged(number, revised, False, f"dropped, as {error}".rstrip("."))
+        # A revision can lengthen the replies. The first is kept even so: part of a test beats none.
+        if (kept := supports(tried, current)) and skill.body:
+            self.ledger.require(await self._verdict_cost(self.best | {skill.name: revised}))
+        scores = f"validation {mean_score(current):.0%} -> {mean_score(tried):.0%}"
+        return judged(number, revised, kept, f"{scores}, {'kept' if kept else 'dropped'}")
+
+    async def _verdict_cost(self, skills: Mapping[str, Skill]) -> Cost:
+        """From what attempts with these very skills cost in validation."""
+        total, forecast = Cost(), self.forecast
+        for scope in forecast.scopes:
+            start = mean_cost(await self.validate(scope, scope.start))
+            arms = start + mean_cost(await self.validate(scope, skills[scope.start.name]))
+            if scope.start.body:  # no skill at all is a third arm, which validation never plays
+                arms += replace(Cost(*map(min, start, forecast.attempt)), calls=start.calls)
+            total += arms * (len(scope.test) * forecast.config.learn.attempts)
+        return forecast.reserve(total, max(estimated_tokens(each.body) for each in skills.values()))
+
+    async def validate(self, scope: Scope, skill: Skill) -> Arm:
+        config, name = self.forecast.config, (skill.name, skill.description, skill.body)
+        if name not in self._validated:
+            key, attempts = (config.eval.seed, "validation"), config.learn.attempts
+            self._validated[name] = await self.play(scope.validation, skill, key, attempts)
+        return self._validated[name]
+
+    async def play(self, tasks: Sequence[Task], skill: Skill, key: Key, attempts: int) -> Arm:
+        jobs = [
+            (task, skill if skill.body else None, (*key, task.id, task.seed, attempt))
+            for task in tasks
+            for attempt in range(attempts)
+        ]
+        played = [each for each in await self.solver.attempts(jobs, lambda: None) if each]
+        if len(played) < len(jobs):
+            raise LimitReached(self.ledger.refusal)
+        for kind, notice in notices(played).items():
+            if kind not in self._warned:
+                self._warned.add(kind)
+                self.progress.note(notice)
+        return [played[start : start + attempts] for start in range(0, len(played), attempts)]
+
+
+def notices(attempts: Sequence[Attempt]) -> dict[str, str]:
+    """What went wrong, by kind. If nothing but crashes came back, there is no use in going on."""
+    crashed, found = [each for each in attempts if each.error], {}
+    if crashed and len(crashed) == len(attempts):
+        raise AllCrashed(f"every attempt crashed: {crashed[0].error}")
+    share = f"of {len(attempts)} attempts"
+    if crashed:
+        first = f'The first, on "{crashed[0].task}": {crashed[0].error}'
+        found["crash"] = f"{len(crashed)} {share} crashed. {first}"
+    if (malformed := sum(each.malformed for each in attempts)) > max(len(attempts) / 4, 2):
+        found["malformed"] = (
+            f"{malformed} {share} ended with no readable answer. A new run may do better with a "
+            'higher agent.max_solve_tokens, or with agent.prompts = "terse", which needs no tags.'
+        )
+    for reason in sorted({each.reason for each in attempts} - {""}):
+        found[reason] = f"{sum(each.reason == reason for each in attempts)} {share} lost: {reason}."
+    return found
+
+
+def mean_cost(arm: Arm) -> Cost:
+    costs = [attempt.cost for attempts in arm for attempt in attempts]
+    return Cost(*(sum(amounts) / len(costs) for amounts in zip(*costs, strict=True)))
+
+
+def judged(number: int, revised: Skill | str, kept: bool, note: str) -> Round:
+    if isinstance(revised, str):
+        return Round(number, False, f"no revision ({revised})")
+    return Round(number, kept, note, revised.body, revised.description)

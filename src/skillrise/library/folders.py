@@ -1,0 +1,155 @@
+"""SKILL.md folders into a library and out again, byte for byte. Nothing in them is ever run."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from skillrise.errors import InputError
+from skillrise.library.entries import GENERAL, Entry, File, Origin
+from skillrise.library.store import Library
+from skillrise.progress import Progress
+from skillrise.skills.bundle import find_skill_file, list_bundle
+from skillrise.skills.folder import Skill, holds_skill, read_skill, write_skill
+from skillrise.skills.names import skill_name
+from skillrise.skills.spec import NOTE
+from skillrise.skills.staging import replacing
+
+MAIN, FILE, FOLDER, LINK = "skill", "file", "folder", "link"
+_MOST_FOLDERS = 1_000_000
+
+
+def skill_folders(path: Path) -> list[Path]:
+    """At any depth. What lies inside a skill is its bundle, and no link is followed."""
+    if holds_skill(path):
+        return [path.parent if path.is_file() else path]
+    found = []
+    for seen, (folder, inner, _) in enumerate(os.walk(path)):
+        inner[:] = sorted(name for name in inner if name != ".git")
+        if find_skill_file(Path(folder)):
+            found.append(Path(folder))
+            inner.clear()
+        if seen > _MOST_FOLDERS:
+            raise InputError(f"{path} holds over a million folders. Give one nearer the skills.")
+    if not found:
+        raise InputError(f"{path} holds no SKILL.md. Give a skill's folder, or one above it.")
+    return found
+
+
+def import_folders(library: Library, folders: list[Path], progress: Progress) -> dict[str, str]:
+    """Each name with "added", "revised" or "unchanged". One bad skill undoes them all."""
+    done: dict[str, str] = {}
+    progress.stage("importing", len(folders))
+    with library.writing():
+        by_source = {each.version.origin.source: each for each in library.entries(retired=True)}
+        for folder in folders:
+            skill = read_skill(folder)
+            files, origin = (
+                sorted(_files(folder, progress), key=_path),
+                Origin(source=str(skill.source)),
+            )
+            namesake = library.get(skill.name) if library.holds(skill.name) else None
+            known = filter(None, (by_source.get(origin.source), namesake))
+            if same := next((e for e in known if library.files(e.name) == files), None):
+                done[same.name] = done.get(same.name, "unchanged")
+            elif earlier := by_source.get(origin.source):
+                library.revise(
+                    earlier.name, skill.body, skill.description, origin=origin, files=files
+                )
+                done[earlier.name] = "revised"
+            else:
+                notes = _notes(skill)
+                family, pool = notes.get("family", GENERAL), notes.get("pool", "")
+                text = (skill.name, skill.description, skill.body)
+                entry = library.add(*text, family=family, pool=pool, origin=origin, files=files)
+                done[entry.name] = "added"
+            progress.advance()
+    return done
+
+
+def export_folders(library: Library, out: Path, progress: Progress) -> list[Path]:
+    """Into a new or empty folder, which appears whole or not at all."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty. Move it, or choose another --out.")
+    progress.stage("exporting", len(entries := library.entries()))
+    with replacing(out.resolve()) as staged:
+        for entry in entries:
+            _write(entry, library.files(entry.name), staged)
+            progress.advance()
+    return [out / entry.name for entry in entries]
+
+
+def stored_verdict(files: list[File]) -> str:
+    """What `learn` or `eval --skill` wrote into an imported skill."""
+    main = next((file for file in files if file.kind == MAIN), None)
+    return (
+        _notes(_as_skill(main)).get("verdict", "") if main and NOTE.encode() in main.content else ""
+    )
+
+
+def _files(folder: Path, progress: Progress) -> Iterator[File]:
+    bundle, main = list_bundle(folder), find_skill_file(folder)
+    assert main
+    for path in bundle.left_out:
+        progress.note(f"Left out {folder / path}: neither a file nor a link inside the skill.")
+    if any(
+        not path.as_posix().isprintable()
+        for path in (*bundle.files, *bundle.folders, *bundle.links)
+    ):
+        raise InputError(f"{folder} holds a file whose name is not plain text. Rename it.")
+    yield File(main.name, MAIN, main.stat().st_mode & 0o777, main.read_bytes())
+    yield from (File(path.as_posix(), FOLDER) for path in bundle.folders)
+    yield from (File(path.as_posix(), LINK, 0, to.encode()) for path, to in bundle.links.items())
+    for path, mode in bundle.files.items():
+        yield File(path.as_posix(), FILE, mode, (bundle.root / path).read_bytes())
+
+
+def _write(entry: Entry, files: list[File], parent: Path) -> None:
+    """An imported SKILL.md as it came. A revised one keeps the rest of its front matter."""
+    version, main = entry.version, next((file for file in files if file.kind == MAIN), None)
+    imported = _as_skill(main) if main else Skill("", "", "")
+    now = replace(imported, name=entry.name, description=version.description, body=version.body)
+    folder = parent / skill_name(entry.name)
+    if (
+        main
+        and imported.body == now.body
+        and (now.description == imported.description or not now.body.strip())
+    ):
+        folder.mkdir()
+    else:
+        files = [file for file in files if file is not main]
+        notes = {"family": entry.family, "pool": entry.pool, "run": version.origin.run}
+        write_skill(replace(now, source=None), parent, {k: v for k, v in notes.items() if v})
+    for file in sorted(files, key=lambda file: (file.kind == LINK, file.path)):
+        target = _inside(folder, folder / file.path, entry)
+        if file.kind == FOLDER:
+            target.mkdir()
+        elif file.kind == LINK:
+            _inside(folder, target.parent / file.content.decode(), entry)
+            target.symlink_to(file.content.decode())
+        else:
+            target.write_bytes(file.content)
+            target.chmod(file.mode & 0o777)
+
+
+def _inside(folder: Path, path: Path, entry: Entry) -> Path:
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"a file of {entry.name} leads out of its folder. Retire that skill.")
+    return path
+
+
+def _as_skill(main: File) -> Skill:
+    with tempfile.TemporaryDirectory() as scratch:
+        (Path(scratch) / "SKILL.md").write_bytes(main.content)
+        return read_skill(Path(scratch))
+
+
+def _notes(skill: Skill) -> dict[str, str]:
+    metadata = skill.front.get("metadata")
+    given = metadata.items() if isinstance(metadata, dict) else ()
+    return {k.removeprefix(NOTE): str(v) for k, v in given if k.startswith(NOTE)}
+
+
+def _path(file: File) -> str:
+    return file.path

@@ -1,0 +1,30 @@
+"""What a path may stand for: a library's file, a run, a checkpoint, or folders of skills."""
+
+from pathlib import Path
+
+from skillrise.errors import InputError
+from skillrise.library.database import LIBRARY_FILE
+from skillrise.library.folders import import_folders, skill_folders
+from skillrise.library.store import Library
+from skillrise.progress import Progress
+from skillrise.runs.folder import RunFolder
+
+
+def open_library(path: str | Path, *, create: bool = False) -> Library:
+    """A run stands for its best checkpoint. The library of a run is frozen."""
+    place = Path(path).expanduser()
+    if (run := RunFolder.at(place)).exists():
+        place = run.checkpoint(run.find_step("best"))
+    if place.is_dir() and not (place := place / LIBRARY_FILE).is_file():
+        raise InputError(f"{path} is a folder without a library. Give a library's file, or a run.")
+    of_a_run = place.with_name("state.json").is_file()
+    return Library(place, frozen=of_a_run or not (create or place.exists()))
+
+
+def starting_library(path: Path) -> Library:
+    """A copy in memory, so that training never changes what it was given."""
+    if path.is_dir() and not (RunFolder(path).exists() or (path / LIBRARY_FILE).exists()):
+        import_folders(library := Library(), skill_folders(path), Progress())
+        return library
+    with open_library(path) as opened:
+        return opened.in_memory()

@@ -1,0 +1,122 @@
+"""Finds the skills nearest to a query: by BM25, by embeddings, or by both."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar, get_args
+
+import numpy as np
+
+from skillrise.errors import InputError, suggest
+from skillrise.library.database import Database
+from skillrise.library.embedding import EMBEDDING_MODEL, embed
+
+T = TypeVar("T")
+
+Retrieval = Literal["words", "embeddings", "both"]
+
+_QUERY_CHARS, _QUERY_WORDS = 2000, 48
+_MATCHES_SCORED = 20_000
+_FUSION = 60  # the usual constant of reciprocal rank fusion
+_CHOSEN = "NOT retired AND family = coalesce(?, family) AND pool = coalesce(?, pool)"
+
+
+def within_budget(ranked: Iterable[T], text: Callable[[T], str], tokens: int | None) -> list[T]:
+    """In order, passing over whatever no longer fits. Three bytes count as a token."""
+    kept, room = [], math.inf if tokens is None else 3 * tokens
+    for each in ranked:
+        if (size := len(text(each).encode(errors="replace"))) <= room:
+            kept.append(each)
+            room -= size
+    return kept
+
+
+class Retriever:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._vectors: dict[tuple[int, int], Any] = {}
+        self._tables: dict[tuple[str | None, str | None], tuple[list[int], Any]] = {}
+        self._as_of: object = None
+
+    def nearest(
+        self, query: str, count: int, by: Retrieval, family: str | None, pool: str | None
+    ) -> list[tuple[int, float]]:
+        """Ids, each with its relevance. The older skill wins a tie."""
+        if by not in get_args(Retrieval):
+            raise InputError(f'cannot search by "{by}". {suggest(by, get_args(Retrieval))}')
+        ways = {"words": self._by_words, "embeddings": self._by_embeddings}
+        query = query[:_QUERY_CHARS].encode(errors="replace").decode()
+        if by in ways:
+            return ways[by](query, count, family, pool)
+        fused: dict[int, float] = {}
+        for way in ways.values():
+            for rank, (skill, _) in enumerate(way(query, count, family, pool)):
+                fused[skill] = fused.get(skill, 0) + _FUSION / (_FUSION + rank) / len(ways)
+        return sorted(fused.items(), key=lambda each: (-each[1], each[0]))[:count]
+
+    def _by_words(
+        self, query: str, count: int, family: str | None, pool: str | None
+    ) -> list[tuple[int, float]]:
+        """Relevance is a share of the best score. The name and description count four times."""
+        if not (words := self._telling_words(query)):
+            return []
+        everywhere = family is None and pool is None
+        among = "" if everywhere else f"JOIN skills ON id = words.rowid AND {_CHOSEN}"
+        rows = self._db.rows(
+            f"SELECT words.rowid, bm25(words, 4, 1) FROM words {among} WHERE words MATCH ? "
+            "ORDER BY 2, 1 LIMIT ?",
+            *(() if everywhere else (family, pool)),
+            *(" OR ".join(words), count),
+        )
+        return [(skill, score / rows[0][1]) for skill, score in rows]
+
+    def _telling_words(self, query: str) -> list[str]:
+        """Time goes with the matches that are scored, and the commonest words say least."""
+        distinct = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))[:_QUERY_WORDS]
+        sql = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
+        counts = ((self._db.rows(sql, f'"{w}"', _MATCHES_SCORED)[0][0], f'"{w}"') for w in distinct)
+        words, scored = list[str](), 0
+        for matches, word in sorted(each for each in counts if each[0]):
+            if (scored := scored + matches) > _MATCHES_SCORED and words:
+                break
+            words.append(word)
+        return words
+
+    def _by_embeddings(
+        self, query: str, count: int, family: str | None, pool: str | None
+    ) -> list[tuple[int, float]]:
+        """Relevance is the cosine with the name and description, or 0 if that is negative."""
+        if self._as_of != self._db.changes:
+            self._tables.clear()
+        if (family, pool) not in self._tables:
+            sql = f"SELECT id, version FROM skills WHERE {_CHOSEN} ORDER BY id"
+            self._load(wanted := self._db.rows(sql, family, pool))
+            table = np.array([self._vectors[each] for each in wanted])
+            self._tables[family, pool] = [skill for skill, _ in wanted], table
+            self._as_of = self._db.changes
+        skills, table = self._tables[family, pool]
+        if not skills:
+            return []
+        cosines = table @ embed([query])[0]
+        best = np.argsort(-cosines, kind="stable")[:count]
+        return [(skills[row], min(max(float(cosines[row]), 0.0), 1.0)) for row in best]
+
+    def _load(self, wanted: list[tuple[int, int]]) -> None:
+        """What is not stored is computed, and stored unless the library is frozen or in memory."""
+        db = self._db
+        if any(each not in self._vectors for each in wanted):
+            sql = "SELECT skill, number, vector FROM vectors WHERE model = ?"
+            for skill, number, vector in db.rows(sql, EMBEDDING_MODEL):
+                self._vectors[skill, number] = np.frombuffer(vector, "<f4")
+        if not (missing := [each for each in wanted if each not in self._vectors]):
+            return
+        sql = """SELECT replace(name, '-', ' ') || ': ' || description FROM versions
+            JOIN skills ON id = skill WHERE skill = ? AND number = ?"""
+        texts = [db.rows(sql, *each)[0][0] for each in missing]
+        # In memory one by one: a batch changes rounding, and a resume must retrieve the same.
+        vectors = embed(texts) if db.path else [embed([text])[0] for text in texts]
+        self._vectors.update(zip(missing, vectors, strict=True))
+        if db.path and not db.frozen:
+            rows = [(EMBEDDING_MODEL, *each, self._vectors[each].tobytes()) for each in missing]
+            with db.writing():
+                db.many("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", rows)

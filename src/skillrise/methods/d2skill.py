@@ -1,0 +1,43 @@
+"""D2Skill (arXiv 2603.28716): GRPO over both halves, plus Y - Ybase for the one with skills."""
+
+from skillrise.methods.advantages import centred
+from skillrise.methods.base import Step
+from skillrise.methods.pairing import halves
+from skillrise.methods.pools import PoolsConfig, WithPools
+from skillrise.methods.shelf import by_task, success
+from skillrise.section import NonNegative
+from skillrise.types import Group, Sample
+
+
+class D2SkillConfig(PoolsConfig):
+    hindsight_weight: NonNegative = 1.0
+
+
+class D2Skill(WithPools):
+    """Skills for tasks and for turns, rated by how far half a group beats the half without them."""
+
+    Config = D2SkillConfig
+    config: D2SkillConfig
+
+    @property
+    def writes(self) -> bool:
+        return False
+
+    def credit(self, group: Group) -> list[Sample]:
+        samples = []
+        for plays in by_task(group):
+            base = success(halves(plays)[1])
+            gains = [0 if e.skills is None or base is None else e.won - base for e in plays]
+            returns = [
+                self.reward(episode) + self.config.hindsight_weight * gain
+                for episode, gain in zip(plays, gains, strict=True)
+            ]
+            for episode, advantage in zip(plays, centred(returns, divide_by_std=True), strict=True):
+                samples += self.solving(episode, advantage)
+        return samples
+
+    async def after_step(self, step: Step) -> None:
+        await self.revise_pools(step, step.writer)
+
+
+METHOD = D2Skill

@@ -1,0 +1,70 @@
+"""SKILL0 (arXiv 2604.02268): train with skills in the prompt, and withdraw them all in time."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from pydantic import Field
+
+from skillrise.agent.roles import Agent
+from skillrise.library.entries import GENERAL, Entry
+from skillrise.methods.base import Step
+from skillrise.methods.grpo import Grpo, GrpoConfig
+from skillrise.methods.pairing import paired
+from skillrise.methods.plays import each_alone
+from skillrise.methods.shelf import ShelfConfig, WithLibrary
+from skillrise.methods.withdrawal import budget_after, kept
+from skillrise.section import Count, CountOrOff
+from skillrise.types import Episode, Key, Task, Trial
+
+
+class Skill0Config(ShelfConfig, GrpoConfig):
+    budgets: list[CountOrOff] = Field(default_factory=lambda: [6, 3, 0], min_length=1)
+    measure_every: Count = 10
+
+
+class Skill0(WithLibrary, Grpo):
+    """grpo with the skills that still help, within a budget that falls to none."""
+
+    Config = Skill0Config
+    config: Skill0Config
+    needs_validation = True
+
+    def choose(self, task: Task, goal: str) -> Sequence[Entry]:
+        return []
+
+    def scaffold(self) -> list[Entry]:
+        """What training shows. A skill's utility is its last measured help."""
+        entries = {entry.name: entry for entry in self.library.entries()}
+        helps = {name: entry.utility for name, entry in entries.items()}
+        general = [name for name, entry in entries.items() if entry.family == GENERAL][:1]
+        budget = self.library.recall("budget", self.config.budgets[0])
+        return [entries[name] for name in kept(helps, general, budget)]
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        solve = partial(self._solve_with, self.scaffold(), agent)
+        return await agent.together(each_alone(solve, tasks, (*key, n)) for n in range(trials))
+
+    async def after_step(self, step: Step) -> None:
+        budget = budget_after(step.number, step.total, self.config.budgets)
+        self.library.keep("budget", budget)
+        if budget:
+            await self.stock(step)
+        for entry in (
+            self.library.entries()
+            if budget and step.number % self.config.measure_every == 0
+            else ()
+        ):
+            tasks = [task for task in step.validation() if entry.family in (GENERAL, task.family)]
+            with_it, without = (partial(self._solve_with, s, step.agent) for s in ([entry], []))
+            if pairs := await paired(step.agent, tasks, with_it, without, step.key):
+                self.library.rate(entry.name, pairs.gain)
+                self.library.measure(entry.name, pairs.gains)
+
+    async def _solve_with(self, skills: list[Entry], agent: Agent, task: Task, key: Key) -> Episode:
+        own = [entry for entry in skills if entry.family in (GENERAL, task.family)]
+        return await self.solve(agent, task, key, lambda goal: own)
+
+
+METHOD = Skill0

@@ -1,0 +1,123 @@
+"""Skill1 (arXiv 2605.06130): one policy asks for a skill, picks it, solves, and writes another.
+
+query and actions    r                               GRPO
+ranking              NDCG against the order by U     no baseline
+new skill            r - max U of the candidates     GRPO, apart
+U <- U + rate (r - U), for every candidate
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+from pydantic import Field
+
+from skillrise.agent.roles import Agent
+from skillrise.envs.instance import EnvCrash
+from skillrise.library.entries import Entry
+from skillrise.methods.advantages import centred
+from skillrise.methods.base import Step
+from skillrise.methods.shelf import ShelfConfig, WithLibrary, about, by_task, document
+from skillrise.section import Count, NonNegative, Share
+from skillrise.types import Call, Episode, Group, Key, Sample, Task, Trial
+
+_QUERY = "Task: {}\nIn a few words, what kind of advice would help with this task?"
+_RANK = "Task: {}\n\n{}\n\nList the numbers of these skills, from the most helpful to the least."
+
+
+class Skill1Config(ShelfConfig):
+    shown: int = Field(default=5, ge=1, le=5)  # every order of them is one choice
+    rank_weight: NonNegative = 0.3
+    write_weight: NonNegative = 0.3
+    utility_rate: Share = 0.05
+    capacity: Count = 5000
+
+
+def ndcg(utilities: Sequence[float]) -> float:
+    """Of an order, given each one's utility in that order."""
+
+    def gain(order: Sequence[float]) -> float:
+        return sum(max(each, 0) / math.log2(place + 2) for place, each in enumerate(order))
+
+    best = gain(sorted(utilities, reverse=True))
+    return gain(utilities) / best if best else 0.0
+
+
+class Skill1(WithLibrary):
+    """Train one policy to query a library, rank what it finds, use the first, and add to it."""
+
+    Config = Skill1Config
+    config: Skill1Config
+
+    async def solve(self, agent: Agent, task: Task, key: Key, choice: object = None) -> Episode:
+        """The episode's skills are the candidates, as the policy ranked them."""
+        try:
+            goal = (await agent.ask("reset", task, key)).goal
+        except EnvCrash as crash:
+            return Episode.never_begun(task, crash)
+        asides = [await agent.answer(_QUERY.format(goal), (*key, "query"))]
+        queries = (asides[0].text, about(task, goal))
+        hits = next(filter(None, (self.nearest(q, self.config.shown) for q in queries)), [])
+        if len(found := self.fitting(hit.entry for hit in hits)) > 1:
+            found, ranking = await _ranked(agent, goal, found, (*key, "rank"))
+            asides.append(ranking)
+        episode = await agent.solve_recalling(task, lambda _: document(found[:1]), key)
+        return replace(episode, skills=tuple(each.name for each in found), asides=tuple(asides))
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        async def writing(place: Key) -> Trial:
+            trial = await self.play(agent, tasks, place)
+            played = () if trial.crashed else enumerate(trial.episodes)
+            jobs = (agent.distil([episode], (*place, k)) for k, episode in played)
+            return replace(trial, curations=tuple(await agent.together(jobs)))
+
+        return await agent.together(writing((*key, n)) for n in range(trials))
+
+    def credit(self, group: Group) -> list[Sample]:
+        config, samples = self.config, []
+        for k, plays in enumerate(by_task(group)):
+            wins = [self.reward(episode) / config.win_reward for episode in plays]
+            ranked = [[self.library.get(name).utility for name in e.skills or ()] for e in plays]
+            news = [win - max(known, default=0) for win, known in zip(wins, ranked, strict=True)]
+            solving, writing = (centred(each, divide_by_std=True) for each in (wins, news))
+            for n, episode in enumerate(plays):
+                query, *ranking = episode.asides
+                samples += [Sample.uniform(query, solving[n]), *self.solving(episode, solving[n])]
+                samples += [
+                    Sample.uniform(c, config.rank_weight * ndcg(ranked[n])) for c in ranking
+                ]
+                samples.append(
+                    self.curating(group[n].curations[k], config.write_weight * writing[n])
+                )
+        return samples
+
+    async def after_step(self, step: Step) -> None:
+        config, library = self.config, self.library
+        for episode, written in (
+            each for g in step.groups for trial in g for each in trial.steps()
+        ):
+            win = self.reward(episode) / config.win_reward
+            for place, name in enumerate(episode.skills or ()):
+                library.rate(name, win, config.utility_rate, uses=place == 0)
+            if episode.won and written:
+                self.shelve(step, written.document, episode, utility=0.5)
+        entries = sorted(library.entries(), key=lambda e: e.utility * math.log(max(e.uses, 1)))
+        for entry in entries[: max(len(entries) - config.capacity, 0)]:
+            library.retire(entry.name)
+
+
+async def _ranked(
+    agent: Agent, goal: str, found: list[Entry], key: Key
+) -> tuple[list[Entry], Call]:
+    orders = {
+        " ".join(str(n + 1) for n in order): order for order in permutations(range(len(found)))
+    }
+    listed = "\n".join(f"{n}. {entry.body}" for n, entry in enumerate(found, start=1))
+    call = await agent.answer(_RANK.format(goal, listed), key, tuple(orders))
+    return [found[n] for n in orders.get(call.text.strip(), range(len(found)))], call
+
+
+METHOD = Skill1

@@ -1,0 +1,76 @@
+"""Skill-R1 (arXiv 2605.09359): an editor revises the skill for one task, generation by generation.
+
+A[g, i] = (r[g, i] - m[g]) + weight x (m[g] - m[g - 1])        m: a generation's mean reward
+
+The editor of generation g gets the mean of its A, which is the second term.
+"""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+from skillrise.agent.roles import Agent
+from skillrise.methods.base import Method, MethodConfig
+from skillrise.methods.plays import in_turn
+from skillrise.methods.shelf import best_few, by_task
+from skillrise.randomness import rng_for
+from skillrise.section import NonNegative
+from skillrise.types import Curation, Episode, Group, Key, Sample, Task, Trial
+
+
+class SkillR1Config(MethodConfig):
+    progress_weight: NonNegative = 1.0
+    train_solver: bool = False
+
+
+def advantages(rewards: Sequence[Sequence[float]], weight: float) -> list[list[float]]:
+    """From rewards[generation][play]."""
+    means = list(map(statistics.mean, rewards))
+    steps = [now - before for before, now in zip([*means[:1], *means], means, strict=False)]
+    return [
+        [reward - mean + weight * step for reward in plays]
+        for plays, mean, step in zip(rewards, means, steps, strict=True)
+    ]
+
+
+class SkillR1(Method):
+    """Train an editor on how much each new version of one task's skill gains over the last."""
+
+    Config = SkillR1Config
+    config: SkillR1Config
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        return await in_turn(agent, tasks, key, until_won, agent.curate)
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        """One of the tasks, for as many generations as there are tasks. The first has no skill."""
+        task = replace(rng_for(*key, "task").choice(tasks), opener=False)
+        generations: list[list[Episode]] = []
+        edits: list[Curation] = []
+        for g in range(len(tasks)):
+            if generations:
+                read = [episode for plays in generations for episode in best_few(plays)]
+                edits.append(await agent.distil(read, (*key, 0, g), read[-1].document))
+            skill = edits[-1].document if edits else ""
+            jobs = (agent.solve(task, skill, (*key, n, g)) for n in range(trials))
+            generations.append(await agent.together(jobs))
+        return [Trial(plays, tuple(edits)) for plays in zip(*generations, strict=True)]
+
+    def credit(self, group: Group) -> list[Sample]:
+        generations = by_task(group)
+        rewards = [list(map(self.reward, plays)) for plays in generations]
+        found, samples = advantages(rewards, self.config.progress_weight), list[Sample]()
+        for edit, own in zip(group[0].curations if group else (), found[1:], strict=True):
+            samples.append(self.curating(edit, round(statistics.fmean(own), 12)))
+        for plays, own in zip(generations, found, strict=True) if self.config.train_solver else ():
+            samples += [
+                each for e, a in zip(plays, own, strict=True) for each in self.solving(e, a)
+            ]
+        return samples
+
+
+METHOD = SkillR1

@@ -1,0 +1,78 @@
+"""Skill-SD (arXiv 2604.10674): the student sees no skill; its own weights, shown one, teach it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from skillrise.agent.roles import Agent
+from skillrise.library.entries import Entry
+from skillrise.methods.base import Scorer, Step
+from skillrise.methods.grpo import Grpo, GrpoConfig
+from skillrise.methods.shelf import ShelfConfig, WithLibrary, best_few, by_task
+from skillrise.methods.teacher import teacher_scores
+from skillrise.types import Episode, Group, Key, Sample, Task, Trial
+
+
+class SkillSdConfig(ShelfConfig, GrpoConfig):
+    pass
+
+
+def most_promising(entries: Sequence[Entry]) -> Entry | None:
+    """An untried skill, or else the highest mean reward + sqrt(2 ln N / n)."""
+    total = sum(entry.uses for entry in entries)
+
+    def bound(entry: Entry) -> float:
+        return (
+            entry.utility + math.sqrt(2 * math.log(total) / entry.uses) if entry.uses else math.inf
+        )
+
+    return max(entries, key=bound, default=None)
+
+
+class SkillSd(WithLibrary, Grpo):
+    """grpo without skills, pulled towards its own predictions when it is shown one."""
+
+    Config = SkillSdConfig
+    config: SkillSdConfig
+
+    def choose(self, task: Task, goal: str) -> Sequence[Entry]:
+        return []
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        def taught(episode: Episode) -> Episode:
+            skill = chosen[episode.task.family]
+            return (
+                replace(episode, privileged=skill.body, skills=(skill.name,)) if skill else episode
+            )
+
+        chosen = {t.family: most_promising(self.library.entries(family=t.family)) for t in tasks}
+        group = await super().play_group(agent, tasks, trials, key)
+        return [Trial(tuple(map(taught, trial.episodes))) for trial in group]
+
+    def credit_step(self, groups: Sequence[Group], score: Scorer) -> list[list[Sample]]:
+        credited = super().credit_step(groups, score)
+        for group, samples in zip(groups, credited, strict=True):
+            taught = [e for trial in group for e in trial.episodes if e.privileged]
+            turns = (turn for episode in taught for turn in episode.turns)
+            for turn, teacher in zip(turns, teacher_scores(taught, score), strict=True):
+                samples.append(Sample(turn.call, teacher.logprobs, "distillation"))
+        return credited
+
+    async def after_step(self, step: Step) -> None:
+        """A group selects one skill, and gives the writer one batch."""
+        batches = []
+        for group in filter(None, step.groups):
+            episodes = [episode for plays in by_task(group) for episode in plays]
+            batches.append(best_few(episodes))
+            for name in dict.fromkeys(name for each in episodes for name in each.skills or ()):
+                rewards = [self.reward(each) for each in episodes if each.skills == (name,)]
+                mean = sum(rewards) / len(rewards) / self.config.win_reward
+                self.library.rate(name, mean, 1 / (self.library.get(name).uses + 1), uses=1)
+        jobs = (step.writer.distil(batch, (*step.key, n)) for n, batch in enumerate(batches))
+        for batch, written in zip(batches, await step.agent.together(jobs), strict=True):
+            self.shelve(step, written.document, batch[-1])
+
+
+METHOD = SkillSd

@@ -1,0 +1,132 @@
+"""SkillOS (arXiv 2605.06614): a curator keeps a library through a stream of tasks.
+
+r = mean success after the first task + valid + 0.05 compression
+valid        the mean share of a rewrite's calls that could be carried out
+compression  the mean of 1 - the library's length / that of the curator's prompt
+
+Every rewrite of a stream gets the same advantage, and the solver gets none.
+"""
+
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from skillrise.agent.roles import Agent
+from skillrise.library.store import Library
+from skillrise.methods.advantages import centred
+from skillrise.methods.base import Method, MethodConfig
+from skillrise.methods.plays import in_turn
+from skillrise.section import Count, NonNegative
+from skillrise.skills.names import skill_name
+from skillrise.types import Curation, Episode, Group, Key, Sample, Task, Trial
+
+Skills = Mapping[str, str]
+
+_CALL = re.compile(r"^ *(insert|update|delete) +([\w -]+?) *(?::|$)", re.I | re.M)
+_PROMPT = """\
+You keep a library of skills for an agent. These ones were found for its last task:
+{document}
+
+# Task
+{goal}
+
+# What it did
+{history}
+The attempt was a {result}. Change the library, so that later tasks go better. Write one call on \
+each line, all between <skill> and </skill>:
+insert NAME: TEXT
+update NAME: TEXT
+delete NAME"""
+
+
+class SkillOsConfig(MethodConfig):
+    shown: Count = 3
+    valid_weight: NonNegative = 1.0
+    compression_weight: NonNegative = 0.05
+
+
+def carried_out(skills: Skills, calls: str) -> tuple[dict[str, str], float]:
+    """The skills afterwards, and the share of valid calls. Text with no call is one insert."""
+    after, valid = dict(skills), []
+    lead, *parts = _CALL.split(calls.rpartition("<skill>")[2].partition("</skill>")[0])
+    parts = parts or ["insert", f"note {len(after) + 1}", lead]
+    for verb, title, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        verb, name, text = verb.lower(), skill_name(title), " ".join(text.split())
+        valid.append((name in after) == (verb != "insert") and bool(text or verb == "delete"))
+        if valid[-1] and verb == "delete":
+            del after[name]
+        elif valid[-1]:
+            after[name] = text
+    return after, statistics.fmean(valid)
+
+
+class SkillOs(Method):
+    """Train only a curator, who inserts, updates and deletes skills; one advantage for a stream."""
+
+    Config = SkillOsConfig
+    config: SkillOsConfig
+
+    async def play(
+        self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
+    ) -> Trial:
+        episodes, curations, skills = [], list[Curation](), dict[str, str]()
+        tagged = bool(agent.style.document_tags.opening)
+        own = tagged and not agent.config.curate_template
+        curator = replace(agent, style=replace(agent.style, curate=_PROMPT)) if own else agent
+        for position, task in enumerate(tasks):
+            episode = await self._solve(agent, task, skills, (*key, position))
+            episodes.append(episode)
+            if episode.error or (until_won and episode.won) or position == len(tasks) - 1:
+                break
+            named = _listing({name: skills[name] for name in episode.skills or ()})
+            seen = replace(episode, document=named) if tagged else episode
+            curation = await curator.curate(seen, (*key, position))
+            skills = skills if curation.fault else carried_out(skills, curation.call.text)[0]
+            curations.append(replace(curation, document=_listing(skills)))
+        return Trial(tuple(episodes), tuple(curations))
+
+    async def demonstrate(self, agent: Agent, tasks: Sequence[Task], key: Key) -> Trial:
+        return await in_turn(agent, tasks, key, False, agent.curate)
+
+    def credit(self, group: Group) -> list[Sample]:
+        streams = [trial for trial in group if trial.curations]
+        advantages = centred(list(map(self._return, streams)))
+        return [
+            Sample.uniform(curation.call, self.config.win_reward * advantage)
+            for trial, advantage in zip(streams, advantages, strict=True)
+            for curation in trial.curations
+        ]
+
+    def _return(self, trial: Trial) -> float:
+        config, skills, extras = self.config, dict[str, str](), []
+        for each in trial.curations:
+            skills, valid = (skills, 0.0) if each.fault else carried_out(skills, each.call.text)
+            saved = 1 - len(each.document) / max(len(each.call.prompt), 1)
+            extras.append(config.valid_weight * valid + config.compression_weight * saved)
+        later = statistics.fmean(map(self.reward, trial.episodes[1:])) / config.win_reward
+        return later + statistics.fmean(extras)
+
+    async def _solve(self, agent: Agent, task: Task, skills: Skills, key: Key) -> Episode:
+        """BM25 picks them. Where it finds too few, the newest fill up."""
+        names: list[str] = []
+
+        def recall(goal: str) -> str:
+            with Library() as library:
+                for name, text in skills.items():
+                    library.add(name, "", text)
+                found = [hit.entry.name for hit in library.search(goal, self.config.shown)]
+            names.extend(
+                list(dict.fromkeys([*found, *reversed(list(skills))]))[: self.config.shown]
+            )
+            return "\n".join(skills[name] for name in names)
+
+        episode = await agent.solve_recalling(task, recall, key)
+        return replace(episode, skills=tuple(names))
+
+
+def _listing(skills: Skills) -> str:
+    return "\n".join(f"{name}: {text}" for name, text in skills.items())
+
+
+METHOD = SkillOs

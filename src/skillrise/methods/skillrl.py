@@ -1,0 +1,49 @@
+"""SkillRL (arXiv 2602.08234): GRPO with a bank of skills, which grows where a family fails."""
+
+from collections.abc import Sequence
+
+from skillrise.library.entries import GENERAL, Entry
+from skillrise.methods.base import Step
+from skillrise.methods.grpo import Grpo, GrpoConfig
+from skillrise.methods.shelf import ShelfConfig, WithLibrary, about, by_family
+from skillrise.section import Count, Share
+from skillrise.types import Task
+
+_FAILURES_READ, _SKILLS_ADDED = 5, 3
+
+
+class SkillRlConfig(ShelfConfig, GrpoConfig):
+    shown: Count = 6
+    grow_every: Count = 5
+    grow_below: Share = 0.4
+
+
+class SkillRl(WithLibrary, Grpo):
+    """grpo with general and family skills; a writer adds some from a weak family's failures."""
+
+    Config = SkillRlConfig
+    config: SkillRlConfig
+
+    def choose(self, task: Task, goal: str) -> Sequence[Entry]:
+        own = self.nearest(about(task, goal), self.config.shown, task.family)
+        return [*self.library.entries(family=GENERAL)[: self.config.shown], *(h.entry for h in own)]
+
+    async def after_step(self, step: Step) -> None:
+        """From training episodes alone. The published code reads validation failures."""
+        await self.stock(step)
+        played = by_family(step.episodes)
+        wins: dict[str, list[bool]] = self.library.recall("wins", {})
+        for family, own in played.items():
+            wins.setdefault(family, []).extend(episode.won for episode in own)
+        grows = step.number % self.config.grow_every == 0
+        self.library.keep("wins", {} if grows else wins)
+        rates = {family: sum(wins[family]) / len(wins[family]) for family in played if grows}
+        weak = sorted((rate, f) for f, rate in rates.items() if rate < self.config.grow_below)
+        batches = [[e for e in played[f] if not e.won][:_FAILURES_READ] for _, f in weak]
+        batches = (list(filter(None, batches)) * _SKILLS_ADDED)[:_SKILLS_ADDED]
+        jobs = (step.writer.distil(batch, (*step.key, n)) for n, batch in enumerate(batches))
+        for batch, written in zip(batches, await step.agent.together(jobs), strict=True):
+            self.shelve(step, written.document, batch[-1])
+
+
+METHOD = SkillRl

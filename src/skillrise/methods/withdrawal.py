@@ -1,0 +1,14 @@
+"""A schedule that takes skills away, so that the weights must hold what they said. Pure."""
+
+from collections.abc import Mapping, Sequence
+
+
+def budget_after(step: int, steps: int, budgets: Sequence[int]) -> int:
+    """How many skills the next step may show. The budgets share the run equally."""
+    return budgets[min(step * len(budgets) // max(steps, 1), len(budgets) - 1)]
+
+
+def kept(helps: Mapping[str, float], always: Sequence[str], budget: int) -> list[str]:
+    """Those in `always` come first. The most helpful of the others follow, unless they harm."""
+    others = (name for name, gain in helps.items() if gain >= 0 and name not in always)
+    return [*always, *sorted(others, key=lambda name: -helps[name])][:budget]

@@ -1,0 +1,120 @@
+"""Each way to learn without training, against a scripted model behind a server."""
+
+import re
+
+import pytest
+from mock_server import answer
+from test_learn import RULE, is_curation, learn, model, project, prompt_of, words_in  # noqa: F401
+
+import skillrise
+from skillrise.frozen.solving import Attempt
+from skillrise.frozen.strategies import known_strategies
+from skillrise.frozen.strategies.skillgen import net_gain, varied
+from skillrise.frozen.strategies.skillprox import units
+from skillrise.skills.folder import read_skill
+
+HARMFUL = "Whisper to the a family."
+
+
+def scripted(*lessons):
+    """The nth revision writes the nth lesson, and the last from then on."""
+    waiting = list(lessons)
+
+    def script(body):
+        prompt = prompt_of(body)
+        if is_curation(body):
+            return model(body, waiting.pop(0) if waiting[1:] else waiting[0])
+        if "<action>" in prompt.rpartition("\n")[2]:
+            whispers = HARMFUL in prompt and re.search(r"Echo the word [bc]", prompt)
+            return answer("<action>psst</action>") if whispers else model(body)
+        return answer("Merged." if "Merge these" in prompt else "Use capitals.")
+
+    return script
+
+
+@pytest.fixture
+def run(project, tmp_path):  # noqa: F811
+    def run(name, *lessons, **settings):
+        settings = {f"learn.{key}": value for key, value in (settings | {"method": name}).items()}
+        verdict, requests = learn(project, scripted(*lessons), tmp_path / "out", settings)
+        return verdict.skills[0], [prompt_of(each.body) for each in requests], requests
+
+    return run
+
+
+@pytest.mark.parametrize("name", known_strategies())
+def test_each_finds_the_rule_from_training_tasks_alone(name, run):
+    skill, prompts, requests = run(name, RULE)
+    assert (skill.conclusion, skill.over_no_skill.gain.value) == ("helps", 1)
+    read = [r for r, p in zip(requests, prompts, strict=True) if "Result: " in p]
+    assert words_in(read) and not words_in(read) & (
+        words_in(requests[:12]) | words_in(requests[-96:])
+    )
+
+
+def test_trace2skill_reads_each_attempt_apart_and_merges_five_at_a_time(run):
+    skill, prompts, _ = run("trace2skill", "Be nice.")
+    assert [p.count("Task: ") for p in prompts if "This attempt failed" in p] == [1] * 18
+    merges = [
+        p.count("- Use capitals.") + p.count("- Merged.") for p in prompts if "Merge these" in p
+    ]
+    assert sorted(merges[:4]) == [3, 5, 5, 5] and merges[4:] == [4]
+    assert skill.rounds[0].kept and skill.conclusion == "no evidence"
+
+
+def test_skillgen_revises_until_the_net_gain_passes(run):
+    before = [Attempt("t", won=n < 60) for n in range(120)]
+    after = [Attempt("t", won=2 <= n < 68) for n in range(120)]
+    assert net_gain(before, after) == (8 - 2, 6) and net_gain(before[:9], before[:9]) == (0, 3)
+    failures = [
+        Attempt("t", goal) for goal in ("add two sums", "add two sums again", "name a river")
+    ]
+    assert varied(failures, 2) == failures[::2]
+    skill, _, _ = run("skillgen", "Be nice.", RULE)
+    assert [(each.kept, each.note) for each in skill.rounds] == [
+        (False, "net gain 0, of 3 needed"),
+        (True, "net gain 18, of 3 needed"),
+    ]
+
+
+def test_skillgrad_keeps_patches_untested_and_stops_after_four_perfect_batches(run):
+    skill, prompts, _ = run("skillgrad", "Be nice.", RULE, rounds=9, batch=2)
+    assert [each.kept for each in skill.rounds] == [True, True, False, False, False]
+    records = [p for p in prompts if "Update the record" in p]
+    assert "Record:\n(empty)" in records[0] and "Record:\nUse capitals." in records[1]
+    assert any("the second succeeded" in p and "Result: failure" in p for p in prompts)
+
+
+def test_skillprox_tests_its_patches_and_prunes_what_harms(run, tmp_path):
+    body = f"# Case\n{RULE}\n# Tone\n{HARMFUL}\n# Pace\nBe calm."
+    assert "".join(units(body)) == body and len(units("a\n\nb\nc")) == 2
+    skill, _, _ = run("skillprox", "Be nice.", body, rounds=1, batch=8)
+    assert [(each.kept, each.body == body) for each in skill.rounds] == [
+        (True, True),
+        (True, False),
+    ]
+    assert read_skill(tmp_path / "out/skills/echo").body == f"# Case\n{RULE}\n# Pace\nBe calm."
+
+
+def test_skillprox_drops_a_patch_that_loses_on_its_batch(run):
+    skill, prompts, _ = run("skillprox", RULE, "Be nice.", rounds=2)
+    assert [each.note for each in skill.rounds] == [
+        "its batch 0% -> 100%, kept",
+        "its batch 100% -> 0%, dropped",
+    ]
+    assert sum("You maintain" in each for each in prompts) == 1 + 3
+
+
+def test_a_limit_holds_and_a_resume_pays_for_nothing_twice(project, tmp_path):  # noqa: F811
+    settings = {"learn.method": "skillgrad", "learn.rounds": 3}
+    whole, requests = learn(project, scripted(RULE), tmp_path / "whole", settings)
+    expected = skillrise.forecast(tmp_path / "c.toml", settings)
+    assert f"{len(requests)} calls" in expected
+    limited = settings | {"learn.max_calls": len(requests) - 20}
+    cut, first = learn(project, scripted(RULE), tmp_path / "cut", limited)
+    assert cut.stopped_by == "learn.max_calls" and len(first) <= len(requests) - 20
+    assert cut.skills[0].conclusion == whole.skills[0].conclusion == "helps"
+    _, again = learn(project, scripted(RULE), tmp_path / "cut", settings, resume=True)
+    assert again == []
+    with pytest.raises(skillrise.InputError, match='no method "magic"'):
+        skillrise.forecast(tmp_path / "c.toml", {"learn.method": "magic"})
