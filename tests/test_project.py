@@ -13,6 +13,7 @@ import skillrise
 from skillrise.config import RunConfig
 from skillrise.methods import known_methods
 from skillrise.methods.base import MethodConfig
+from skillrise.methods.shelf import ShelfConfig
 from skillrise.methods.skillrise import SkillRiseConfig
 
 DOCS = ROOT / "docs"
@@ -60,6 +61,12 @@ def test_the_manuals_python_example_runs(tmp_path, monkeypatch, capsys):
     assert "Step 3, group 0" in capsys.readouterr().out
 
 
+def test_the_manuals_library_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(example("library.md"))
+    assert "flaky-tests Fix the seed and the clock" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(("page", "starter"), [("environments", "custom"), ("tools", "tools")])
 def test_the_manuals_environments_are_the_starters_and_are_sound(page, starter):
     file = ROOT / "examples" / f"{starter}.py"
@@ -77,6 +84,7 @@ def test_the_manual_gives_every_method_with_its_keys():
         assert sum(line.startswith(f"| `{name}` |") for line in lines) == 1
         entry = "".join(line for line in lines if line.startswith(f"- `{name}`:"))
         inherited = SkillRiseConfig if "those of `skillrise`" in entry else MethodConfig
+        inherited = ShelfConfig if "those of a library" in entry else inherited
         for key in method.Config.model_fields.keys() - inherited.model_fields.keys():
             assert f"`{key}`" in entry
 

@@ -37,7 +37,7 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
             for server in {config.server, config.curating_server}
             if server.url
         }
-        solve, at_once = stack.enter_context(_solving(job, samplers))
+        solve, at_once = stack.enter_context(solving(job, samplers))
         solver, found = Solver(solve, at_once, journal, ledger), Found([[] for _ in scopes])
         if learns := bool(forecast.rounds or job.logs):
             rules = job.plan.env.rules if scopes[0].test and not config.solver.is_set else ""
@@ -69,7 +69,7 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
 
 
 @contextmanager
-def _solving(
+def solving(
     job: Job, samplers: dict[ServerConfig, JournaledSampler]
 ) -> Iterator[tuple[Solve, int]]:
     """How one attempt is made, and how many may be under way."""

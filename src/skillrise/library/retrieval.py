@@ -18,6 +18,13 @@ Retrieval = Literal["words", "embeddings", "both"]
 _QUERY_CHARS, _QUERY_WORDS = 2000, 48
 _MATCHES_SCORED = 20_000
 _FUSION = 60  # the usual constant of reciprocal rank fusion
+_FILLERS = frozenset(
+    re.findall(
+        r"\w+",
+        "a an and any are as at be but by can do for from has have how i if in is it its me my of "
+        "on or our should so that the their them they this to was we what when which with you your",
+    )
+)
 _CHOSEN = "NOT retired AND family = coalesce(?, family) AND pool = coalesce(?, pool)"
 
 
@@ -72,7 +79,8 @@ class Retriever:
 
     def _telling_words(self, query: str) -> list[str]:
         """Time goes with the matches that are scored, and the commonest words say least."""
-        distinct = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))[:_QUERY_WORDS]
+        every = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
+        distinct = ([word for word in every if word not in _FILLERS] or every)[:_QUERY_WORDS]
         sql = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
         counts = ((self._db.rows(sql, f'"{w}"', _MATCHES_SCORED)[0][0], f'"{w}"') for w in distinct)
         words, scored = list[str](), 0

@@ -1,0 +1,163 @@
+"""Every method of `skillrise learn` beside GEPA: the same tasks, models and limit on calls.
+
+    pip install gepa
+    transformers serve --port 8000 --dtype float32 &
+    python benchmarks/learn_gepa.py --url http://localhost:8000/v1
+
+GEPA plays through the same solver and grader, and writes with its own prompt. Each result is then
+measured as `skillrise eval --skill` does, which is outside the limit. Run it again to resume.
+"""
+
+import argparse
+import json
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from replay.apart import RESULTS, machine
+
+import skillrise
+from skillrise.blocking import run_to_end
+from skillrise.config_reader import ConfigReader
+from skillrise.endpoint.metering import METER
+from skillrise.frozen.curating import attempt_text
+from skillrise.frozen.job import open_job
+from skillrise.frozen.ledger import Cost, Ledger, Tab
+from skillrise.frozen.session import solving
+from skillrise.frozen.solving import JournaledSampler, Solver
+from skillrise.frozen.strategies import known_strategies
+from skillrise.runs.journal import Journal
+from skillrise.samplers.server import ServerSampler
+from skillrise.skills.folder import write_skill
+from skillrise.types import Request
+
+CONFIG = Path(__file__).parents[1] / "examples" / "learn.toml"
+SETTINGS = {
+    "server.timeout": 900.0,
+    "agent.prompts": "terse",
+    "agent.max_solve_tokens": 16,
+    "agent.max_curate_tokens": 256,
+    "learn.batch": 3,
+    "learn.attempts": 1,
+    "learn.temperature": 0.3,
+}
+
+
+class Adapter:
+    """What GEPA asks of a task, answered by the parts that `learn` uses."""
+
+    propose_new_texts = None
+
+    def __init__(self, job, stack: ExitStack, folder: Path, calls: int) -> None:
+        self.config, (self.scope,) = job.plan.config, job.forecast.scopes
+        self.journal = stack.enter_context(closing(Journal(folder / "journal.jsonl")))
+        self.ledger, self.asked = Ledger(Cost(calls, float("inf"), float("inf")), self.journal), 0
+        self.samplers = {
+            server: JournaledSampler(
+                stack.enter_context(closing(ServerSampler(server))), self.journal
+            )
+            for server in {self.config.server, self.config.curating_server}
+        }
+        self.solving = stack.enter_context(solving(job, self.samplers))
+
+    def evaluate(self, batch, candidate, capture_traces=False):
+        from gepa import EvaluationBatch
+
+        skill = replace(self.scope.start, body=candidate["skill"]) if candidate["skill"] else None
+        jobs = [(task, skill, (self.config.seed, "gepa", task.id)) for task in batch]
+        played = run_to_end(
+            Solver(*self.solving, self.journal, self.ledger).attempts(jobs, lambda: None)
+        )
+        return EvaluationBatch(
+            played, [each.score for each in played], played if capture_traces else None
+        )
+
+    def make_reflective_dataset(self, candidate, evaluated, components):
+        return {"skill": [{"Attempt": attempt_text(each)} for each in evaluated.trajectories]}
+
+    def reflect(self, prompt: str) -> str:
+        async def ask() -> str:
+            METER.set(Tab(self.ledger))
+            key, limit = (config.seed, "reflect", self.asked), config.agent.max_curate_tokens
+            request = Request("curate", prompt, key, limit, config.learn.temperature)
+            return (await self.samplers[config.curating_server].sample(request)).text
+
+        config, self.asked = self.config, self.asked + 1
+        return run_to_end(ask())
+
+
+def by_gepa(settings: dict, calls: int, out: Path) -> dict:
+    import gepa
+
+    out.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        job = stack.enter_context(
+            open_job(ConfigReader.from_file(CONFIG).override(settings), None, None)
+        )
+        adapter = Adapter(job, stack, out, calls)
+        scope, batch = adapter.scope, settings["learn.batch"]
+        iteration = 2 * batch + 1 + len(scope.validation)
+        result = gepa.optimize(
+            {"skill": ""},
+            list(scope.train),
+            list(scope.validation),
+            adapter=adapter,
+            reflection_lm=adapter.reflect,
+            reflection_minibatch_size=batch,
+            # An iteration whose attempts are all journaled is free, so their number is limited too.
+            stop_callbacks=lambda state: (
+                adapter.ledger.spent.calls + iteration > calls or state.i > calls
+            ),
+            seed=settings["seed"],
+        )
+    found = {"spent": asdict(adapter.ledger.spent), "skill": result.best_candidate["skill"]}
+    if not found["skill"].strip():
+        return found | {"gain": None}
+    folder = write_skill(replace(scope.start, body=found["skill"]), out / "skills")
+    (skill,) = skillrise.evaluate_skill(CONFIG, folder, settings, out=out / "test").skills
+    return found | {"gain": asdict(skill.over_no_skill.gain)}
+
+
+def by_learn(name: str, settings: dict, calls: int, out: Path) -> dict:
+    with open_job(ConfigReader.from_file(CONFIG).override(settings), None, None) as job:
+        test = int(job.forecast.verdict(0).calls)
+    own = settings | {"learn.method": name, "learn.max_calls": calls + test}
+    verdict = skillrise.learn(CONFIG, out, own, resume=True)
+    (skill,), kept = verdict.skills, [each.body for each in verdict.skills[0].rounds if each.kept]
+    return {
+        "spent": {"calls": verdict.spent.calls - test * bool(kept)},
+        "skill": kept[-1] if kept else "",
+        "gain": asdict(skill.over_no_skill.gain) if kept else None,
+    }
+
+
+def main(argv=None) -> dict:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--url", required=True)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--calls", type=int, default=160)
+    parser.add_argument("--methods", nargs="+", default=[*known_strategies(), "gepa"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--out", type=Path, default=Path("runs/learn-gepa"))
+    parser.add_argument("--results", type=Path, default=RESULTS / "learn-gepa.json")
+    args = parser.parse_args(argv)
+    results = json.loads(args.results.read_text()) if args.results.exists() else {}
+    shared = {
+        "model": args.model,
+        "calls": args.calls,
+        "gepa": version("gepa"),
+        "machine": machine(),
+    }
+    for seed, name in ((seed, name) for seed in args.seeds for name in args.methods):
+        if (key := f"{name}-{seed}") not in results:
+            settings = SETTINGS | {"server.url": args.url, "server.model": args.model, "seed": seed}
+            work = (settings, args.calls, args.out / key)
+            results[key] = shared | (by_gepa(*work) if name == "gepa" else by_learn(name, *work))
+            args.results.write_text(json.dumps(results, indent=1) + "\n")
+        print(key, results[key]["spent"], results[key]["gain"], flush=True)
+    return results
+
+
+if __name__ == "__main__":
+    main()
