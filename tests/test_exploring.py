@@ -106,6 +106,30 @@ def test_the_summary_starts_the_document():
     assert not unexplored.explorations and unexplored.episodes[0].document == ""
 
 
+def test_a_summary_can_earn_the_tasks_after_it_while_exploring_earns_coverage_alone():
+    def script(request):
+        return (
+            "nothing"
+            if request.key[:3] == (0, 1, -1) and request.role == "curate"
+            else in_order(request)
+        )
+
+    settings = {"explore_every": 1, "train_turns": 5, "train_summary": True, "divide_by_std": False}
+    tasks = next(
+        each
+        for each in training_sequences(HOUSE(HOUSE.Config()).tasks("train"), 5, 3, (0,))
+        if Habits.draw(1, each[0].seed).place_of["red"] != PLACES[0]
+    )
+    group, _ = play_group(NAME, script, 2, tasks, **settings)
+    assert [[e.won for e in trial.episodes] for trial in group] == [[True] * 2, [False] * 2]
+    for call in (call for trial in group for call in trial.calls()):
+        object.__setattr__(call, "ids", (1,))
+    found = {id(each.call): each.targets[0] for each in method(NAME, **settings).credit(group)}
+    # 0.6 x 10 + 0.36 x 10 against 0.
+    assert [found[id(trial.summary.call)] for trial in group] == pytest.approx([4.8, -4.8])
+    assert {found[id(turn.call)] for t in group for turn in t.explorations[0].turns} == {0}
+
+
 def test_a_run_reports_coverage_and_counts_exploring_as_cost(tmp_path):
     settings = {"method": NAME, "method.explore_every": 2, "method.train_turns": 2}
     run = skillrise.train(SMOKE, tmp_path / "run", settings | {"train.steps": 1})

@@ -102,13 +102,13 @@ def test_words_are_ranked_as_a_naive_bm25_ranks_them():
     texts = [rng.choices([f"w{n}" for n in range(60)], k=rng.randint(3, 20)) for _ in range(40)]
     for number, text in enumerate(texts):
         library.add(f"s{number}", "", " ".join(text))
-    mean = sum(len(text) + 1 for text in texts) / len(texts)  # a name is a word too
+    mean = sum(map(len, texts)) / len(texts)
 
     def bm25(text, query):
         def of(word):
             holding, count = sum(word in each for each in texts), text.count(word)
             rarity = math.log((len(texts) - holding + 0.5) / (holding + 0.5))
-            return rarity * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * (len(text) + 1) / mean))
+            return rarity * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * len(text) / mean))
 
         return sum(map(of, query))
 
@@ -180,6 +180,8 @@ def test_a_round_trip_of_real_skills_loses_nothing(unpacked, tmp_path):
     done = skillrise.import_skills(tmp_path / "library", unpacked("skills"))
     written = skillrise.export_skills(tmp_path / "library", tmp_path / "out")
     assert len(done) == len(folders) == 40
+    with Library(tmp_path / "library") as library:
+        assert "debugging-and-error-recovery" in names(library.search("my tests fail", 2))
     assert list(map(tree, written)) == list(map(tree, folders))
     assert set(skillrise.import_skills(tmp_path / "library", folders).values()) == {"unchanged"}
 

@@ -133,6 +133,7 @@ EXPLORING = Study(
     {
         _EXPLORER: Row(SEEDS),
         "tasks-only": Row(SEEDS, {"method.name": _EXPLORER, "method.explore_every": 0}),
+        "trained-summary": Row(SEEDS, {"method.name": _EXPLORER, "method.train_summary": True}),
     },
     _UNWATCHED,
 )

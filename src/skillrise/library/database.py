@@ -29,7 +29,8 @@ CREATE TABLE contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE vectors (model TEXT, skill INTEGER, number INTEGER, vector BLOB NOT NULL,
   PRIMARY KEY (model, skill, number));
 CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE VIRTUAL TABLE words USING fts5 (head, body, content = '', tokenize = 'porter unicode61');
+CREATE VIRTUAL TABLE heads USING fts5 (text, content = '', tokenize = 'porter unicode61');
+CREATE VIRTUAL TABLE bodies USING fts5 (text, content = '', tokenize = 'porter unicode61');
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {LIBRARY_FORMAT}"""
 

@@ -16,7 +16,8 @@ T = TypeVar("T")
 Retrieval = Literal["words", "embeddings", "both"]
 
 _QUERY_CHARS, _QUERY_WORDS = 2000, 48
-_MATCHES_SCORED = 20_000
+_MATCHES_SCORED = 8000
+_WEIGHTS = {"heads": 2, "bodies": 1}
 _FUSION = 60  # the usual constant of reciprocal rank fusion
 _FILLERS = frozenset(
     re.findall(
@@ -64,31 +65,35 @@ class Retriever:
     def _by_words(
         self, query: str, count: int, family: str | None, pool: str | None
     ) -> list[tuple[int, float]]:
-        """Relevance is a share of the best score. The name and description count four times."""
-        if not (words := self._telling_words(query)):
+        """Heads are scored apart: a word that most long texts hold can still be rare in those."""
+        every = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
+        words = [f'"{w}"' for w in [w for w in every if w not in _FILLERS] or every][:_QUERY_WORDS]
+        asked = {index: telling for index in _WEIGHTS if (telling := self._telling(index, words))}
+        if not asked:
             return []
-        everywhere = family is None and pool is None
-        among = "" if everywhere else f"JOIN skills ON id = words.rowid AND {_CHOSEN}"
+        scores = " UNION ALL ".join(
+            f"SELECT rowid AS found, {_WEIGHTS[i]} * bm25({i}) AS score FROM {i} WHERE {i} MATCH ?"
+            for i in asked
+        )
+        chosen = () if family is None and pool is None else (family, pool)
+        among = f"JOIN skills ON id = found AND {_CHOSEN}" if chosen else ""
         rows = self._db.rows(
-            f"SELECT words.rowid, bm25(words, 4, 1) FROM words {among} WHERE words MATCH ? "
-            "ORDER BY 2, 1 LIMIT ?",
-            *(() if everywhere else (family, pool)),
-            *(" OR ".join(words), count),
+            f"WITH scores AS MATERIALIZED ({scores}) SELECT found, sum(score) FROM scores {among} "
+            "GROUP BY found ORDER BY 2, 1 LIMIT ?",
+            *(*map(" OR ".join, asked.values()), *chosen, count),
         )
         return [(skill, score / rows[0][1]) for skill, score in rows]
 
-    def _telling_words(self, query: str) -> list[str]:
+    def _telling(self, index: str, words: list[str]) -> list[str]:
         """Time goes with the matches that are scored, and the commonest words say least."""
-        every = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
-        distinct = ([word for word in every if word not in _FILLERS] or every)[:_QUERY_WORDS]
-        sql = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
-        counts = ((self._db.rows(sql, f'"{w}"', _MATCHES_SCORED)[0][0], f'"{w}"') for w in distinct)
-        words, scored = list[str](), 0
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM {index} WHERE {index} MATCH ? LIMIT ?)"
+        counts = ((self._db.rows(sql, word, _MATCHES_SCORED)[0][0], word) for word in words)
+        telling, scored = list[str](), 0
         for matches, word in sorted(each for each in counts if each[0]):
-            if (scored := scored + matches) > _MATCHES_SCORED and words:
+            if (scored := scored + matches) > _MATCHES_SCORED and telling:
                 break
-            words.append(word)
-        return words
+            telling.append(word)
+        return telling
 
     def _by_embeddings(
         self, query: str, count: int, family: str | None, pool: str | None

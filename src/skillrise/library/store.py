@@ -19,8 +19,9 @@ from skillrise.skills.names import NAME_CHARS, skill_name
 _VERSION = "v.number, v.change, v.description, v.body, v.origin, v.measured, v.gain, v.squares"
 _ENTRIES = f"""SELECT s.name, s.family, s.pool, s.retired, s.utility, s.uses, s.notes, {_VERSION}
     FROM skills s JOIN versions v ON v.skill = s.id AND v.number = s.version"""
-_INDEXED = """s.id, replace(s.name, '-', ' ') || ' ' || v.description, v.body FROM skills s
-    JOIN versions v ON v.skill = s.id AND v.number = s.version WHERE s.id = ? AND NOT s.retired"""
+_INDEXED = {"heads": "replace(s.name, '-', ' ') || ' ' || v.description", "bodies": "v.body"}
+_CURRENT = """FROM skills s JOIN versions v ON v.skill = s.id AND v.number = s.version
+    WHERE s.id = ? AND NOT s.retired"""
 _NOWHERE = Origin()
 
 
@@ -220,12 +221,14 @@ class Library:
             db.rows("INSERT OR IGNORE INTO contents VALUES (?, ?)", digest, file.content)
             row = (skill, number, file.path, file.kind, file.mode, digest)
             db.rows("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)", *row)
-        db.rows(f"INSERT INTO words (rowid, head, body) SELECT {_INDEXED}", skill)
+        for index, text in _INDEXED.items():
+            db.rows(f"INSERT INTO {index} (rowid, text) SELECT s.id, {text} {_CURRENT}", skill)
         return self._entry(skill)
 
     def _unindex(self, skill: int) -> None:
-        sql = f"INSERT INTO words (words, rowid, head, body) SELECT 'delete', {_INDEXED}"
-        self._db.rows(sql, skill)
+        for index, text in _INDEXED.items():
+            sql = f"INSERT INTO {index} ({index}, rowid, text) SELECT 'delete', s.id, {text}"
+            self._db.rows(f"{sql} {_CURRENT}", skill)
 
     def _add_gains(self, name: str, sums: Sequence[float]) -> None:
         sql = """UPDATE versions SET measured = measured + ?, gain = gain + ?, squares = squares + ?

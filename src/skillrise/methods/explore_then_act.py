@@ -11,11 +11,11 @@ from functools import partial
 from skillrise.agent.roles import Agent
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError
-from skillrise.methods.advantages import by_position, centred
+from skillrise.methods.advantages import by_position, centred, later_returns
 from skillrise.methods.plays import in_turn
 from skillrise.methods.skillrise import SkillRise, SkillRiseConfig
 from skillrise.section import Count, CountOrOff
-from skillrise.types import Group, Key, Sample, Task, Trial
+from skillrise.types import Episode, Group, Key, Sample, Task, Trial
 
 
 class ExploreConfig(SkillRiseConfig):
@@ -23,6 +23,7 @@ class ExploreConfig(SkillRiseConfig):
     explore_every: CountOrOff = 6
     train_turns: Count = 10
     test_turns: CountOrOff = 10
+    train_summary: bool = False
 
 
 class ExploreThenAct(SkillRise):
@@ -41,13 +42,18 @@ class ExploreThenAct(SkillRise):
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
     ) -> Trial:
-        turns, before = self.config.test_turns, (*key, -1)
-        explored = await agent.explore(tasks[0], turns, before) if turns else None
-        if explored and explored.error:
+        turns = self.config.test_turns
+        explored = await agent.explore(tasks[0], turns, (*key, -1)) if turns else None
+        if explored and (explored.turns or explored.error):
+            return await self._acting(agent, explored, tasks, key, until_won)
+        return await super().play(agent, tasks, key, until_won)
+
+    async def _acting(
+        self, agent: Agent, explored: Episode, tasks: Sequence[Task], key: Key, until_won: bool
+    ) -> Trial:
+        if explored.error:
             return Trial((), explorations=(explored,))
-        if not (explored and explored.turns):
-            return await super().play(agent, tasks, key, until_won)
-        summary = await agent.curate(explored, before)
+        summary = await agent.curate(explored, (*key, -1))
         # The exploration has opened the sequence, so its first task is like any other.
         tasks = [replace(task, opener=False) for task in tasks]
         carry = agent.curate if self.config.curate else None
@@ -59,6 +65,9 @@ class ExploreThenAct(SkillRise):
     ) -> list[Trial]:
         async def exploring(trial: Key) -> Trial:
             turns = self.config.train_turns
+            if self.config.train_summary and tasks[1:]:
+                explored = await agent.explore(tasks[0], turns, (*trial, -1))
+                return await self._acting(agent, explored, tasks[1:], trial, False)
             jobs = (agent.explore(task, turns, (*trial, k)) for k, task in enumerate(tasks))
             return Trial((), explorations=tuple(await agent.together(jobs)))
 
@@ -68,16 +77,17 @@ class ExploreThenAct(SkillRise):
         return await agent.together(play((*key, n)) for n in range(trials))
 
     def credit(self, group: Group) -> list[Sample]:
-        if not any(trial.explorations for trial in group):
-            return super().credit(group)
-        rewards = [[self.config.win_reward * e.score for e in t.explorations] for t in group]
-        baseline = partial(centred, divide_by_std=self.config.divide_by_std)
-        return [
-            sample
-            for trial, advantages in zip(group, by_position(rewards, baseline), strict=True)
-            for episode, advantage in zip(trial.explorations, advantages, strict=True)
-            for sample in self.solving(episode, advantage)
-        ]
+        config, samples = self.config, super().credit([trial for trial in group if trial.episodes])
+        baseline = partial(centred, divide_by_std=config.divide_by_std)
+        rewards = [[config.win_reward * e.score for e in trial.explorations] for trial in group]
+        for trial, advantages in zip(group, by_position(rewards, baseline), strict=True):
+            for episode, advantage in zip(trial.explorations, advantages, strict=True):
+                samples += self.solving(episode, advantage)
+        summed = [(t.summary, [0, *map(self.reward, t.episodes)]) for t in group if t.summary]
+        gains = baseline([later_returns(earned, config.gamma)[0] for _, earned in summed])
+        for (summary, _), gain in zip(summed, gains, strict=True):
+            samples.append(self.curating(summary, config.curate_weight * gain))
+        return samples
 
 
 METHOD = ExploreThenAct
