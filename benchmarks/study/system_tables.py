@@ -141,7 +141,7 @@ def _forgotten(run: dict, measure: str = "perplexity") -> float:
 
 
 TABLES = {
-    "turn machines": lambda: machines(DECISIVE, TURNS, HINDSIGHT),
+    "turn machines": lambda: machines(DECISIVE, TURNS, HINDSIGHT, OUTSIDE),
     "decisive": _decisive,
     "turns": _turns,
     "hindsight": lambda: comparison(stored.results(HINDSIGHT)),
