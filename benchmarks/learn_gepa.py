@@ -5,7 +5,8 @@
     python benchmarks/learn_gepa.py --url http://localhost:8000/v1
 
 GEPA plays through the same solver and grader, and writes with its own prompt. Each result is then
-measured as `skillrise eval --skill` does, which is outside the limit. Run it again to resume.
+measured as `skillrise eval --skill` does, which is outside the limit. A method may stop
+short of the limit, so read each gain beside its calls. Run it again to resume.
 """
 
 import argparse
@@ -38,10 +39,12 @@ SETTINGS = {
     "agent.prompts": "terse",
     "agent.max_solve_tokens": 16,
     "agent.max_curate_tokens": 256,
+    "learn.rounds": 40,  # which gives GEPA every training task
     "learn.batch": 3,
     "learn.attempts": 1,
     "learn.temperature": 0.3,
 }
+_MOST_ROUNDS = 40
 
 
 class Adapter:
@@ -120,9 +123,16 @@ def by_gepa(settings: dict, calls: int, out: Path) -> dict:
 
 
 def by_learn(name: str, settings: dict, calls: int, out: Path) -> dict:
-    with open_job(ConfigReader.from_file(CONFIG).override(settings), None, None) as job:
-        test = int(job.forecast.verdict(0).calls)
-    own = settings | {"learn.method": name, "learn.max_calls": calls + test}
+    """With the most rounds that are expected to fit, and so as many training tasks as they take."""
+
+    def forecast(rounds: int):
+        asked = settings | {"learn.method": name, "learn.rounds": rounds}
+        with open_job(ConfigReader.from_file(CONFIG).override(asked), None, None) as job:
+            return job.forecast
+
+    fitting = (n for n in range(_MOST_ROUNDS, 1, -1) if forecast(n).learning(n).calls <= calls)
+    rounds, test = next(fitting, 1), int(forecast(1).verdict(0).calls)
+    own = settings | {"learn.method": name, "learn.rounds": rounds, "learn.max_calls": calls + test}
     verdict = skillrise.learn(CONFIG, out, own, resume=True)
     (skill,), kept = verdict.skills, [each.body for each in verdict.skills[0].rounds if each.kept]
     return {
@@ -150,7 +160,7 @@ def main(argv=None) -> dict:
         "machine": machine(),
     }
     for seed, name in ((seed, name) for seed in args.seeds for name in args.methods):
-        if (key := f"{name}-{seed}") not in results:
+        if (key := f"{Path(args.model).name}-{args.calls}-{name}-{seed}") not in results:
             settings = SETTINGS | {"server.url": args.url, "server.model": args.model, "seed": seed}
             work = (settings, args.calls, args.out / key)
             results[key] = shared | (by_gepa(*work) if name == "gepa" else by_learn(name, *work))

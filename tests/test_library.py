@@ -204,8 +204,13 @@ def test_bundles_come_back_and_are_never_run(tmp_path):
     assert tree(revised).keys() == before.keys()
     assert tree(*skillrise.export_skills(file, tmp_path / "out")) == before
     skill_folder(tmp_path / "in", "tool", "Changed.")
+    with Library(file) as library:
+        library.revise("tool", "Mine.")
+        library.retire("tool")
     other = skill_folder(tmp_path / "other", "tool", "A namesake.")
     assert skillrise.import_skills(file, [folder, other]) == {"tool": "revised", "tool-2": "added"}
+    with Library(file) as library:
+        assert library.get("tool").retired
     assert not (tmp_path / "ran").exists()
 
 

@@ -15,7 +15,6 @@ from skillrise.curriculum import repeated_tasks
 from skillrise.envs.builtin.house import PLACES
 from skillrise.learner.config import LearnerConfig
 from skillrise.learner.losses import Tokens, distillation_loss
-from skillrise.library.entries import Origin
 from skillrise.methods.base import Step
 from skillrise.methods.sage import returns
 from skillrise.methods.skill1 import ndcg
@@ -51,6 +50,8 @@ def stepped(chosen, number=1, script=follower, trials=2, tasks=LATER, total=9):
         group = pacer.run(chosen.play_group(agent, tasks, trials, (number,)))
         step = Step(number, total, [group], agent, agent, lambda: VALIDATION, "run", (number, 9))
         pacer.run(chosen.after_step(step))
+    if chosen.keeps_state():
+        chosen.library.freeze(False)  # for the test's own changes
     return group, agent.sampler.requests
 
 
@@ -138,10 +139,10 @@ def test_d2skill():
 
 
 def test_a_full_pool_loses_its_worst_but_no_new_skill():
-    chosen = method("d2skill", capacity=1, write_below=0)
-    for name, step, utility in (("old", 0, 0.1), ("better", 0, 0.5), ("new", 11, -1)):
-        chosen.library.add(name, "", "x", utility=utility, origin=Origin(step=step))
-    chosen.config = chosen.config.model_copy(update={"capacity": 2})
+    chosen = method("d2skill", capacity=2, write_below=0)
+    for name, utility in (("old", 0.1), ("better", 0.5), ("new", -1)):
+        chosen.library.add(name, "", "x", utility=utility)
+    chosen.library.note("new", safe_until=13)
     stepped(chosen, 12)
     assert [each.name for each in chosen.library.entries()] == ["better", "new"]
 
@@ -259,6 +260,37 @@ def test_skill_sd_picks_by_an_upper_bound_and_the_student_never_sees_it():
     assert targets(taught) == [-len(s.call.prompt.replace("none", WRONG)) for s in taught] != []
 
 
+def test_skill_sd_writes_seldom_enough_to_choose_among_tried_skills():
+    chosen = method("skill-sd", write_every=4)
+    scripts = (partial(follower, written=f"note {n}") for n in range(1, 8))
+    groups = [stepped(chosen, n, script)[0] for n, script in enumerate(scripts, start=1)]
+    taught = [group[0].episodes[0].privileged for group in groups]
+    assert taught == ["", *["note 1"] * 3, *["note 4"] * 3]
+
+
+def test_slim_adds_two_skills_for_its_whole_general_block():
+    chosen = stocked("slim", WRONG, audit_every=1, least_failures=1)
+    for name in "abc":
+        chosen.library.add(name, "", name)
+    stepped(chosen, script=lambda request: follower(request, written=f"note {request.key}"))
+    assert len(bodies(chosen, family="")) == 3 + 2
+
+
+def test_a_start_is_frozen_in_play_and_brings_nothing_of_another_method(tmp_path):
+    first = method("d2skill")
+    stepped(first)
+    first.library.add("long", "", "x" * 4000)
+    first.save(tmp_path)
+    second = method("retroagent", library=str(tmp_path / "library.sqlite"))
+    second.restore(None)
+    assert second.remarks() == ["Over method.skill_tokens, so never shown: 1 skill."]
+    with pytest.raises(skillrise.InputError, match="is frozen"):
+        second.library.retire("long")
+    assert stepped(second)[0][0].episodes[0].won
+    with pytest.raises(skillrise.InputError, match="fits in"):
+        method("skillrl", library=second.config.library, skill_tokens=1).restore(None)
+
+
 def test_the_distillation_loss_has_the_gradient_of_the_reverse_divergence():
     logits, teacher = (
         torch.tensor([0.3, -1.0, 0.8], requires_grad=True),
@@ -343,7 +375,7 @@ def start(tmp_path):
         ("skill1", {}),
     ],
 )
-def test_a_resume_is_exact_and_evaluation_changes_nothing(name, own, start, tmp_path):
+def test_a_resume_is_exact_and_needs_no_starting_library(name, own, start, tmp_path):
     settings = start | own | {"method": name, "train.validate_every": 0, "train.groups": 1}
     train = partial(skillrise.train, SMOKE)
     given = (tmp_path / "start").read_bytes()

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from mock_server import answer
+from mock_server import answer, error
 from test_learn import RULE, is_curation, learn, model, project, prompt_of, words_in  # noqa: F401
 
 import skillrise
@@ -103,6 +103,16 @@ def test_skillprox_drops_a_patch_that_loses_on_its_batch(run):
         "its batch 100% -> 0%, dropped",
     ]
     assert sum("You maintain" in each for each in prompts) == 1 + 3
+
+
+@pytest.mark.parametrize("name", ["skillgen", "skillprox"])
+def test_a_patch_that_crashes_every_attempt_is_dropped(name, project, tmp_path):  # noqa: F811
+    def script(body):
+        solving = "Too long." in prompt_of(body) and prompt_of(body).endswith("</action>.")
+        return error(400, "maximum context length") if solving else scripted("Too long.")(body)
+
+    verdict, _ = learn(project, script, tmp_path / "out", {"learn.method": name})
+    assert not any(each.kept for each in verdict.skills[0].rounds)
 
 
 def test_a_limit_holds_and_a_resume_pays_for_nothing_twice(project, tmp_path):  # noqa: F811

@@ -71,9 +71,8 @@ class Exam:
         documents = {}
         if self.length > 1 or any(trial.summary for trial in trials):
             documents[WITHHELD] = withheld_documents(trials, self.length)
-        if (
-            sum(bool(trial.episodes[1:] or trial.summary) for trial in trials) > 1
-        ):  # a swap takes two
+        holders = sum(bool(trial.episodes[1:] or trial.summary) for trial in trials)
+        if holders > 1 and self.plan.method.can_swap:  # a swap takes two
             documents[SWAPPED] = swapped_documents(trials, self.length)
         return {name: self.replay(rollouts, name, trials, held) for name, held in documents.items()}
 

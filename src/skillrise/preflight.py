@@ -315,6 +315,7 @@ def cautions(plan: Plan) -> Iterator[str]:
     """What a user should know before training, though it is allowed."""
     config, train = plan.config, plan.config.train
     yield from plan.env.remarks()
+    yield from plan.method.remarks()
     if fixed := [f"{key} = {to}" for key, to in plan.method.fixes.items() if to is not None]:
         yield f"{config.method.name} always has {', '.join(fixed)}."
     if plan.listed:

@@ -18,7 +18,7 @@ CAVEAT = "This is a screen, not a guarantee. Read a stranger's skill before an a
 _ALIKE = 0.8
 _BANDS, _ROWS = 24, 4  # a pair at 0.8 shares no band 3 times in a million
 _PEERS_IN_A_BAND = 8
-_SCANNED_BYTES = 2**20
+_SCANNED = 2**20
 _HIDDEN = {
     "invisible characters": "[\u00ad\u180e\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f]"
     "|[\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef]{3}|(?<=[ -~])[\u200c\u200d]",
@@ -56,11 +56,11 @@ def _faults(library: Library, entry: Entry) -> Iterator[tuple[str, str]]:
     texts = {"SKILL.md": f"{version.description}\n{version.body}"}
     for file in (each for each in files if each.kind in (MAIN, FILE)):
         try:
-            text = file.content[:_SCANNED_BYTES].decode("utf-8-sig").replace("\r\n", "\n")
+            text = file.content.decode("utf-8-sig")[:_SCANNED].replace("\r\n", "\n")
         except UnicodeError:
             yield "unread", f"{file.path} is not UTF-8 text"
             continue
-        if len(file.content) > _SCANNED_BYTES:
+        if len(file.content) > _SCANNED:
             yield "unread", f"{file.path}, beyond its first MiB"
         if file.kind == FILE:
             texts[file.path] = text
@@ -75,7 +75,7 @@ def _faults(library: Library, entry: Entry) -> Iterator[tuple[str, str]]:
     if (gain := version.gain) and gain.high < 0:
         interval = f"[{100 * gain.low:.0f}, {100 * gain.high:.0f}]"
         yield "harm", f"{100 * gain.value:+.0f} points {interval}, on {gain.sequences} paired tasks"
-    elif stored_verdict(files) == "harms":
+    elif stored_verdict(files, version.body) == "harms":
         yield "harm", "its stored verdict says so"
 
 

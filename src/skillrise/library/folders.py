@@ -42,30 +42,36 @@ def import_folders(library: Library, folders: list[Path], progress: Progress) ->
     done: dict[str, str] = {}
     progress.stage("importing", len(folders))
     with library.writing():
-        by_source = {each.version.origin.source: each for each in library.entries(retired=True)}
+        sources = library.sources()
         for folder in folders:
-            skill = read_skill(folder)
-            files, origin = (
-                sorted(_files(folder, progress), key=_path),
-                Origin(source=str(skill.source)),
-            )
-            namesake = library.get(skill.name) if library.holds(skill.name) else None
-            known = filter(None, (by_source.get(origin.source), namesake))
-            if same := next((e for e in known if library.files(e.name) == files), None):
-                done[same.name] = done.get(same.name, "unchanged")
-            elif earlier := by_source.get(origin.source):
-                library.revise(
-                    earlier.name, skill.body, skill.description, origin=origin, files=files
-                )
-                done[earlier.name] = "revised"
-            else:
-                notes = _notes(skill)
-                family, pool = notes.get("family", GENERAL), notes.get("pool", "")
-                text = (skill.name, skill.description, skill.body)
-                entry = library.add(*text, family=family, pool=pool, origin=origin, files=files)
-                done[entry.name] = "added"
+            name, change = _import(library, folder, sources, progress)
+            done.setdefault(name, change)
             progress.advance()
     return done
+
+
+def _import(
+    library: Library, folder: Path, sources: dict[str, str], progress: Progress
+) -> tuple[str, str]:
+    skill, files = read_skill(folder), sorted(_files(folder, progress), key=_path)
+    origin, notes = Origin(source=str(skill.source)), _notes(skill)
+    family, pool = notes.get("family", GENERAL), notes.get("pool", "")
+    earlier = sources.get(origin.source)
+    for known in filter(None, (earlier, library.holds(skill.name) and skill.name)):
+        if library.files(str(known)) == files:
+            return str(known), "unchanged"
+    if not earlier:
+        text = (skill.name, skill.description, skill.body)
+        name = library.add(*text, family=family, pool=pool, origin=origin, files=files).name
+        if name != skill.name:
+            progress.note(f"{folder} is called {name} here. Its SKILL.md still says {skill.name}.")
+        return name, "added"
+    was_retired = library.get(earlier).retired
+    library.revise(earlier, skill.body, skill.description, origin=origin, files=files)
+    library.place(earlier, family, pool)
+    if was_retired:
+        library.retire(earlier)
+    return earlier, "revised"
 
 
 def export_folders(library: Library, out: Path, progress: Progress) -> list[Path]:
@@ -80,12 +86,11 @@ def export_folders(library: Library, out: Path, progress: Progress) -> list[Path
     return [out / entry.name for entry in entries]
 
 
-def stored_verdict(files: list[File]) -> str:
-    """What `learn` or `eval --skill` wrote into an imported skill."""
-    main = next((file for file in files if file.kind == MAIN), None)
-    return (
-        _notes(_as_skill(main)).get("verdict", "") if main and NOTE.encode() in main.content else ""
-    )
+def stored_verdict(files: list[File], body: str) -> str:
+    """What `learn` wrote into an imported skill, if it still has that text."""
+    main = next((f for f in files if f.kind == MAIN and NOTE.encode() in f.content), None)
+    skill = main and _as_skill(main)
+    return _notes(skill).get("verdict", "") if skill and skill.body == body else ""
 
 
 def _files(folder: Path, progress: Progress) -> Iterator[File]:

@@ -17,8 +17,11 @@ def open_library(path: str | Path, *, create: bool = False) -> Library:
         place = run.checkpoint(run.find_step("best"))
     if place.is_dir() and not (place := place / LIBRARY_FILE).is_file():
         raise InputError(f"{path} is a folder without a library. Give a library's file, or a run.")
-    of_a_run = place.with_name("state.json").is_file()
-    return Library(place, frozen=of_a_run or not (create or place.exists()))
+    of_a_run = (
+        place.name == LIBRARY_FILE and RunFolder(place.absolute().parent.parent.parent).exists()
+    )
+    is_new = not place.exists() or not place.stat().st_size
+    return Library(place, frozen=of_a_run or (is_new and not create))
 
 
 def starting_library(path: Path) -> Library:

@@ -44,11 +44,18 @@ class Library:
         self._db.close()
 
     def entries(
-        self, *, family: str | None = None, pool: str | None = None, retired: bool = False
+        self,
+        *,
+        family: str | None = None,
+        pool: str | None = None,
+        retired: bool = False,
+        limit: int = -1,
     ) -> list[Entry]:
         """Oldest first. `retired` adds the retired ones."""
         where = "family = coalesce(?, family) AND pool = coalesce(?, pool) AND retired <= ?"
-        rows = self._db.rows(f"{_ENTRIES} WHERE {where} ORDER BY s.id", family, pool, retired)
+        rows = self._db.rows(
+            f"{_ENTRIES} WHERE {where} ORDER BY s.id LIMIT ?", family, pool, retired, limit
+        )
         return list(map(_entry, rows))
 
     def get(self, name: str) -> Entry:
@@ -183,6 +190,30 @@ class Library:
 
     def holds(self, name: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM skills WHERE name = ?", _storable(name)))
+
+    def holds_text(self, body: str, family: str, pool: str) -> bool:
+        where = "WHERE family = ? AND pool = ? AND NOT retired AND body = ? LIMIT 1"
+        return bool(self._db.rows(f"{_ENTRIES} {where}", _storable(family), pool, _storable(body)))
+
+    def sources(self) -> dict[str, str]:
+        """For each folder that was ever imported, the name of its skill."""
+        sql = """SELECT json_extract(origin, '$.source'), name FROM versions
+            JOIN skills ON id = skill ORDER BY id"""
+        return {source: name for source, name in self._db.rows(sql) if source}
+
+    def place(self, name: str, family: str, pool: str) -> None:
+        with self.writing():
+            sql = "UPDATE skills SET family = ?, pool = ? WHERE id = ?"
+            self._db.rows(sql, _storable(family), pool, self._id(name))
+
+    def forget_method(self) -> None:
+        """Drop what a method kept beside the skills: another would misread it."""
+        with self.writing():
+            self._db.rows("DELETE FROM state")
+            self._db.rows("UPDATE skills SET notes = '{}'")
+
+    def freeze(self, frozen: bool = True) -> None:
+        self._db.frozen = frozen
 
     def writing(self) -> AbstractContextManager[None]:
         """Makes the changes inside it one transaction."""

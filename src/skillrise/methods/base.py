@@ -54,6 +54,8 @@ class Method(ABC):
     """Settings that make the method what it is, by dotted key. They win over a config's."""
     can_repeat: ClassVar[bool] = True
     """Whether several attempts at one task mean anything to it."""
+    can_swap: ClassVar[bool] = True
+    """Whether the document is all that it gives a solver, so that a swap is a control."""
     needs_validation: ClassVar[bool] = False
     """Whether `after_step` plays validation tasks."""
 
@@ -107,6 +109,10 @@ class Method(ABC):
 
     def check_env(self, env: Environment) -> None:  # noqa: B027 (likewise)
         """Raise InputError if the method needs something that this environment lacks."""
+
+    def remarks(self) -> Sequence[str]:
+        """What a user should know before training."""
+        return ()
 
     def reward(self, episode: Episode) -> float:
         earned = episode.score if self.config.reward == "score" else episode.won

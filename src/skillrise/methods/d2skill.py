@@ -36,7 +36,7 @@ class D2Skill(WithPools):
                 samples += self.solving(episode, advantage)
         return samples
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         await self.revise_pools(step, step.writer)
 
 

@@ -45,6 +45,7 @@ def promise(entry: Entry, pool_uses: int) -> float:
 
 class WithPools(WithLibrary):
     config: PoolsConfig
+    can_swap = False
 
     def check_group(self, trials: int, tasks: int) -> None:
         check_halves(trials)
@@ -95,6 +96,8 @@ class WithPools(WithLibrary):
             for (pool, batch, seen), written in zip(jobs, writings, strict=True)
             if (entry := self.shelve(step, written.document, batch[-1], seen, pool=pool))
         ]
+        for entry, _ in added:
+            self.library.note(entry.name, safe_until=step.number + _SAFE_STEPS)
         for pool in (TASK, TURN):
             self._prune(pool, step.number)
         return added
@@ -121,7 +124,7 @@ class WithPools(WithLibrary):
 
     def _prune(self, pool: str, step: int) -> None:
         entries, uses = self.library.entries(pool=pool), self._uses(pool)
-        old = [each for each in entries if step - each.version.origin.step >= _SAFE_STEPS]
+        old = [each for each in entries if step >= each.notes.get("safe_until", 0)]
         old.sort(key=lambda entry: promise(entry, uses))
         for entry in old[: max(len(entries) - self.config.capacity, 0)]:
             self.library.retire(entry.name)

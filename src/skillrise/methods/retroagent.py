@@ -88,7 +88,7 @@ class RetroAgent(WithLibrary):
                     samples.append(self.curating(group[n].curations[k], earned))
         return samples
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         library, best = self.library, self.library.recall("best", {})
         for plays in (plays for group in step.groups for plays in by_task(group)):
             best[plays[0].task.id] = max(best.get(plays[0].task.id, 0), success(plays) or 0)

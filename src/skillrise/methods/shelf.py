@@ -1,12 +1,14 @@
 """What the methods with a library share. It is read in play, and changed only after a step."""
 
 import statistics
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from skillrise.agent.roles import Agent
 from skillrise.envs.base import Environment
+from skillrise.errors import InputError, counted
 from skillrise.extras import require_extra
 from skillrise.library.database import LIBRARY_FILE
 from skillrise.library.entries import GENERAL, Entry, Hit, Origin
@@ -43,9 +45,36 @@ class WithLibrary(Method):
     def restore(self, checkpoint: Path | None) -> None:
         path = checkpoint / LIBRARY_FILE if checkpoint else self.config.library
         self.library = starting_library(Path(path)) if path else Library()
+        if not checkpoint:
+            self.library.forget_method()
+            if (entries := self.library.entries()) and not self.fitting(entries):
+                raise InputError(f"no skill of {path} fits in method.skill_tokens. Raise that.")
+        self.library.freeze()
+
+    def remarks(self) -> list[str]:
+        unfit = sum(not self.fitting([entry]) for entry in self.library.entries())
+        return [f"Over method.skill_tokens, so never shown: {counted(unfit, 'skill')}."] * bool(
+            unfit
+        )
 
     def save(self, checkpoint: Path) -> None:
         self.library.save(checkpoint / LIBRARY_FILE)
+
+    async def after_step(self, step: Step) -> None:
+        self.library.freeze(False)
+        await self.revise_library(step)
+        self.library.freeze()
+
+    @abstractmethod
+    async def revise_library(self, step: Step) -> None: ...
+
+    def general(self, query: str, count: int) -> list[Entry]:
+        """All the general skills, or the nearest if there are more than `count`."""
+        oldest = self.library.entries(family=GENERAL, limit=count + 1)
+        nearest = (
+            [hit.entry for hit in self.nearest(query, count, GENERAL)] if oldest[count:] else []
+        )
+        return nearest or oldest[:count]
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
         """The skills for a task, as the method is used once trained."""
@@ -97,8 +126,7 @@ class WithLibrary(Method):
     ) -> Entry | None:
         """Found again by the task that it came from, and what was `seen`. A repeat is not added."""
         family = source.task.family if family is None else family
-        held = self.library.entries(family=family, pool=pool)
-        if not text or any(entry.body == text for entry in held):
+        if not text or self.library.holds_text(text, family, pool):
             return None
         return self.library.add(
             f"{family or 'general'} {pool} {step.number}",
@@ -112,9 +140,12 @@ class WithLibrary(Method):
 
     async def stock(self, step: Step) -> None:
         """For methods that take skills as given: write one for each family that has none."""
-        stocked = {entry.family for entry in self.library.entries(retired=True)}
         sources = {GENERAL: step.episodes} | by_family(step.episodes)
-        wanted = [(family, own) for family, own in sources.items() if own and family not in stocked]
+        wanted = [
+            (family, own)
+            for family, own in sources.items()
+            if own and not self.library.entries(family=family, retired=True, limit=1)
+        ]
         jobs = (step.writer.distil(best_few(own), (*step.key, "stock", f)) for f, own in wanted)
         for (family, own), written in zip(wanted, await step.agent.together(jobs), strict=True):
             self.shelve(step, written.document, best_few(own)[-1], family=family)
@@ -142,7 +173,8 @@ def by_task(group: Group) -> list[list[Episode]]:
 
 def best_few(episodes: Sequence[Episode]) -> list[Episode]:
     """A failure and then a success, of those that there are."""
-    return [each for won in (False, True) for each in [e for e in episodes if e.won == won][:1]]
+    whole = [each for each in episodes if not each.error]
+    return [each for won in (False, True) for each in [e for e in whole if e.won == won][:1]]
 
 
 def success(episodes: Iterable[Episode]) -> float | None:

@@ -46,7 +46,7 @@ class Skill0(WithLibrary, Grpo):
         solve = partial(self._solve_with, self.scaffold(), agent)
         return await agent.together(each_alone(solve, tasks, (*key, n)) for n in range(trials))
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         budget = budget_after(step.number, step.total, self.config.budgets)
         self.library.keep("budget", budget)
         if budget:

@@ -94,7 +94,7 @@ class Skill1(WithLibrary):
                 )
         return samples
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         config, library = self.config, self.library
         for episode, written in (
             each for g in step.groups for trial in g for each in trial.steps()

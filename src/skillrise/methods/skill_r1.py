@@ -50,12 +50,13 @@ class SkillR1(Method):
         """One of the tasks, for as many generations as there are tasks. The first has no skill."""
         task = replace(rng_for(*key, "task").choice(tasks), opener=False)
         generations: list[list[Episode]] = []
-        edits: list[Curation] = []
+        edits, skill = list[Curation](), ""
         for g in range(len(tasks)):
             if generations:
-                read = [episode for plays in generations for episode in best_few(plays)]
-                edits.append(await agent.distil(read, (*key, 0, g), read[-1].document))
-            skill = edits[-1].document if edits else ""
+                if not (read := [each for plays in generations for each in best_few(plays)]):
+                    break  # every play has crashed
+                edits.append(await agent.distil(read, (*key, 0, g), skill))
+                skill = edits[-1].document
             jobs = (agent.solve(task, skill, (*key, n, g)) for n in range(trials))
             generations.append(await agent.together(jobs))
         return [Trial(plays, tuple(edits)) for plays in zip(*generations, strict=True)]

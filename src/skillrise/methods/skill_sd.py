@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from skillrise.agent.roles import Agent
-from skillrise.library.entries import Entry
+from skillrise.library.entries import GENERAL, Entry
 from skillrise.methods.base import Scorer, Step
 from skillrise.methods.grpo import Grpo, GrpoConfig
-from skillrise.methods.shelf import ShelfConfig, WithLibrary, best_few, by_task
+from skillrise.methods.shelf import ShelfConfig, WithLibrary, best_few, by_family, by_task
 from skillrise.methods.teacher import teacher_scores
+from skillrise.section import Count
 from skillrise.types import Episode, Group, Key, Sample, Task, Trial
 
 
 class SkillSdConfig(ShelfConfig, GrpoConfig):
-    pass
+    write_every: Count = 5
 
 
 def most_promising(entries: Sequence[Entry]) -> Entry | None:
@@ -47,7 +48,7 @@ class SkillSd(WithLibrary, Grpo):
                 replace(episode, privileged=skill.body, skills=(skill.name,)) if skill else episode
             )
 
-        chosen = {t.family: most_promising(self.library.entries(family=t.family)) for t in tasks}
+        chosen = {t.family: most_promising(self._usable(t.family)) for t in tasks}
         group = await super().play_group(agent, tasks, trials, key)
         return [Trial(tuple(map(taught, trial.episodes))) for trial in group]
 
@@ -60,19 +61,24 @@ class SkillSd(WithLibrary, Grpo):
                 samples.append(Sample(turn.call, teacher.logprobs, "distillation"))
         return credited
 
-    async def after_step(self, step: Step) -> None:
-        """A group selects one skill, and gives the writer one batch."""
-        batches = []
+    async def revise_library(self, step: Step) -> None:
+        """A group is one selection. A new skill goes first, so few are written."""
         for group in filter(None, step.groups):
             episodes = [episode for plays in by_task(group) for episode in plays]
-            batches.append(best_few(episodes))
             for name in dict.fromkeys(name for each in episodes for name in each.skills or ()):
                 rewards = [self.reward(each) for each in episodes if each.skills == (name,)]
                 mean = sum(rewards) / len(rewards) / self.config.win_reward
                 self.library.rate(name, mean, 1 / (self.library.get(name).uses + 1), uses=1)
+        due = step.number % self.config.write_every == 0
+        played = by_family(step.episodes).items()
+        batches = [best_few(own) for family, own in played if due or not self._usable(family)]
         jobs = (step.writer.distil(batch, (*step.key, n)) for n, batch in enumerate(batches))
         for batch, written in zip(batches, await step.agent.together(jobs), strict=True):
             self.shelve(step, written.document, batch[-1])
+
+    def _usable(self, family: str) -> list[Entry]:
+        entries = (each for f in (family, GENERAL) for each in self.library.entries(family=f))
+        return [entry for entry in entries if self.fitting([entry])]
 
 
 METHOD = SkillSd

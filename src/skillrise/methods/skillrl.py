@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from skillrise.library.entries import GENERAL, Entry
+from skillrise.library.entries import Entry
 from skillrise.methods.base import Step
 from skillrise.methods.grpo import Grpo, GrpoConfig
 from skillrise.methods.shelf import ShelfConfig, WithLibrary, about, by_family
@@ -26,9 +26,9 @@ class SkillRl(WithLibrary, Grpo):
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
         own = self.nearest(about(task, goal), self.config.shown, task.family)
-        return [*self.library.entries(family=GENERAL)[: self.config.shown], *(h.entry for h in own)]
+        return [*(hit.entry for hit in own), *self.general(about(task, goal), self.config.shown)]
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         """From training episodes alone. The published code reads validation failures."""
         await self.stock(step)
         played = by_family(step.episodes)
@@ -36,7 +36,7 @@ class SkillRl(WithLibrary, Grpo):
         for family, own in played.items():
             wins.setdefault(family, []).extend(episode.won for episode in own)
         grows = step.number % self.config.grow_every == 0
-        self.library.keep("wins", {} if grows else wins)
+        self.library.keep("wins", {f: w for f, w in wins.items() if not (grows and f in played)})
         rates = {family: sum(wins[family]) / len(wins[family]) for family in played if grows}
         weak = sorted((rate, f) for f, rate in rates.items() if rate < self.config.grow_below)
         batches = [[e for e in played[f] if not e.won][:_FAILURES_READ] for _, f in weak]

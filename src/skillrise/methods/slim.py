@@ -18,6 +18,7 @@ from skillrise.section import Count, CountOrOff
 from skillrise.types import Call, Episode, Key, Task, Turn
 
 _AUDITED, _WEAK_AUDITS, _FAILURES_KEPT, _SKILLS_ADDED = 4, 3, 3, 2
+_GENERAL_SHOWN = 6
 _USELESS, _USEFUL, _FAILING = 0.001, 0.03, 0.4
 _EPISODES = TypeAdapter(list[Episode])
 
@@ -47,9 +48,9 @@ class Slim(WithLibrary, Grpo):
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
         own = self.nearest(about(task, goal), self.config.shown, task.family)
-        return [*self.library.entries(family=GENERAL), *(hit.entry for hit in own)]
+        return [*(hit.entry for hit in own), *self.general(about(task, goal), _GENERAL_SHOWN)]
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         library = self.library
         for episode in step.episodes:
             for name in episode.skills or ():
@@ -84,19 +85,19 @@ class Slim(WithLibrary, Grpo):
         for name in sorted(names):
             library.measure(name, pairs.gains if len(names) == 1 else ())
             library.rate(name, pairs.gain, 0.1)
-            entry = library.get(name)
-            weak = entry.notes.get("weak_audits", 0) + 1 if entry.utility < _USELESS else 0
-            library.note(name, weak_audits=weak)
-            won, peers = sum(pairs.with_it) / len(pairs.with_it), library.entries(family=family)
-            decided = fate(library.get(name), won, peers, self.config)
-            if decided == "retire":
-                library.retire(name)
-            if decided == "expand":
-                failed = _EPISODES.validate_python(entry.notes["failed"])
-                library.note(name, failures=0)
-                for n in range(_SKILLS_ADDED):
-                    written = await step.writer.distil(failed, (*step.key, name, n))
-                    self.shelve(step, written.document, failed[-1], family=family)
+        entry = library.get(min(names, key=lambda name: (-library.get(name).uses, name)))
+        weak = entry.notes.get("weak_audits", 0) + 1 if entry.utility < _USELESS else 0
+        library.note(entry.name, weak_audits=weak)
+        won, peers = sum(pairs.with_it) / len(pairs.with_it), library.entries(family=family)
+        decided = fate(library.get(entry.name), won, peers, self.config)  # its most used decides
+        for name in sorted(names) if decided == "retire" else ():
+            library.retire(name)
+        if decided == "expand":
+            failed = _EPISODES.validate_python(entry.notes["failed"])
+            library.note(entry.name, failures=0)
+            for n in range(_SKILLS_ADDED):
+                written = await step.writer.distil(failed, (*step.key, entry.name, n))
+                self.shelve(step, written.document, failed[-1], family=family)
 
 
 def _bare(episode: Episode) -> object:

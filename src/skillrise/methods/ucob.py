@@ -73,7 +73,7 @@ class Ucob(WithPools, Gigpo):
         credited[0] += self._writing(groups, score)
         return credited
 
-    async def after_step(self, step: Step) -> None:
+    async def revise_library(self, step: Step) -> None:
         for entry, written in await self.revise_pools(step, step.agent):
             self.library.note(entry.name, call=_CALL.dump_python(written.call, mode="json"))
         self.library.keep("steps", step.number)

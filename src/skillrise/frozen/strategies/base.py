@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 
 from skillrise.config import LearnConfig
-from skillrise.frozen.bench import Bench, Round
+from skillrise.frozen.bench import AllCrashed, Bench, Round
 from skillrise.frozen.curating import attempt_text
 from skillrise.frozen.forecast import Work
 from skillrise.frozen.scopes import Scope
@@ -37,7 +37,12 @@ class Strategy(ABC):
         self, tasks: Sequence[Task], skill: Skill, *place: int | str
     ) -> list[Attempt]:
         """One at each task. In the same place, two skills meet the same random draws."""
-        return [each for (each,) in await self.bench.play(tasks, skill, (*self.key, *place), 1)]
+        try:
+            return [each for (each,) in await self.bench.play(tasks, skill, (*self.key, *place), 1)]
+        except AllCrashed as error:  # as when a revision is too long for the solver
+            if skill == self.scope.start:
+                raise
+            return [Attempt(task.id, error=str(error)) for task in tasks]
 
 
 def shown(*attempts: Attempt) -> str:

@@ -19,7 +19,7 @@ _CONTRAST = (
 
 def net_gain(before: Sequence[Attempt], after: Sequence[Attempt]) -> tuple[int, int]:
     """Repairs less regressions, and what that must reach."""
-    gain = sum(new.won - old.won for old, new in zip(before, after, strict=True))
+    gain = sum(new.won - old.won for old, new in zip(before, after, strict=True) if not old.error)
     return gain, max(3, math.ceil(len(before) / 20))
 
 

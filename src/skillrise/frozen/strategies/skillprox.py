@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from skillrise.config import LearnConfig
-from skillrise.frozen.bench import Bench, Round, judged
+from skillrise.frozen.bench import AllCrashed, Bench, Round, judged
 from skillrise.frozen.forecast import Work
 from skillrise.frozen.scopes import Scope
 from skillrise.frozen.solving import Attempt
@@ -64,14 +64,18 @@ class SkillProx(SkillGrad):
                 self.skill, advice, (*self.key, number, "try", n)
             )
             if not isinstance(patch, str):
-                tried.append((measures(await self.attempts(tasks, patch, number)), patch))
+                again = await self.attempts(tasks, patch, number)
+                crashed = all(each.error for each in again)
+                tried.append(((-1.0, -1.0) if crashed else measures(again), patch))
                 if tried[-1][0][0] > before[0]:
                     break
         if not tried:
             return judged(number, "no patch could be read", False, "")
         after, patch = max(tried, key=lambda each: each[0])
         kept = after[0] > before[0] or (after[0] == before[0] and after[1] >= before[1])
-        verdict = f"its batch {before[0]:.0%} -> {after[0]:.0%}, {'kept' if kept else 'dropped'}"
+        verdict = (
+            f"its batch {before[0]:.0%} -> {max(after[0], 0):.0%}, {'kept' if kept else 'dropped'}"
+        )
         self._verdicts.append(verdict)
         return judged(number, patch, kept, verdict)
 
@@ -82,9 +86,11 @@ class SkillProx(SkillGrad):
             return replace(whole, body="".join(t for n, t in parts.items() if n not in gone))
 
         async def validated(skill: Skill) -> tuple[float, float]:
-            return measures(
-                [e for task in await self.bench.validate(self.scope, skill) for e in task]
-            )
+            try:
+                arm = await self.bench.validate(self.scope, skill)
+            except AllCrashed:
+                return 0.0, 0.0
+            return measures([each for task in arm for each in task])
 
         committed, removed = await validated(whole), list[int]()
         worth = {n: committed[1] - (await validated(without(n)))[1] for n in parts}
