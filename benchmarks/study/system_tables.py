@@ -12,12 +12,14 @@ from study.plans import (
     DECISIVE,
     EXPLORING,
     HINDSIGHT,
+    LIBRARY,
     NEURON_RATES,
     NEURONS,
     OUTSIDE,
     PAPER,
     PERSONAL,
     RATES,
+    SHORT,
     TURNS,
 )
 
@@ -131,6 +133,17 @@ def _tunings() -> str:
     return table([*heads, "Optimiser, MiB", "Peak, GiB"], rows)
 
 
+def _short_runs() -> str:
+    counts = ("calls", "zero_advantage_calls", "measuring_episodes", "skills", "crashed_trials")
+    rows = [
+        [name, *(str(run[count]) for count in counts), f"{run['grad_norm']:.2f}"]
+        for name, seeds in stored.results(SHORT).items()
+        for run in seeds.values()
+    ]
+    heads = ["Method", "Calls", "With no advantage", "Measuring episodes", "Skills", "Crashed"]
+    return table([*heads, "Largest gradient norm"], rows)
+
+
 def _won(run: dict) -> float:
     return statistics.fmean(map(statistics.fmean, run["finished"]["wins"]))
 
@@ -151,6 +164,9 @@ TABLES = {
     "memories": lambda: comparison(stored.results(PERSONAL)),
     "memory controls": _memories,
     "neuron machines": lambda: machines(NEURON_RATES, NEURONS),
+    "library machines": lambda: machines(SHORT, LIBRARY),
+    "short runs": _short_runs,
+    "libraries": lambda: comparison(stored.results(LIBRARY)),
     "rates": _rates,
     "tunings": _tunings,
 }
