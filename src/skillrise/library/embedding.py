@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from skillrise.errors import InputError, describe
 from skillrise.extras import require_extra
 
@@ -16,6 +14,7 @@ _BATCH, _TOKENS = 64, 256
 def embed(texts: Sequence[str]) -> Any:
     """Rows of length 1: the mean of each text's last hidden states, as the model was trained."""
     tokenizer, model = _model()
+    import numpy as np
     import torch
 
     order, rows = np.argsort([len(text) for text in texts], kind="stable"), []

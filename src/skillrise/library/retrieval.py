@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, get_args
 
-import numpy as np
-
 from skillrise.errors import InputError, suggest
 from skillrise.library.database import Database
 from skillrise.library.embedding import EMBEDDING_MODEL, embed
@@ -99,6 +97,8 @@ class Retriever:
         self, query: str, count: int, family: str | None, pool: str | None
     ) -> list[tuple[int, float]]:
         """Relevance is the cosine with the name and description, or 0 if that is negative."""
+        import numpy as np
+
         if self._as_of != self._db.changes:
             self._tables.clear()
         if (family, pool) not in self._tables:
@@ -116,6 +116,8 @@ class Retriever:
 
     def _load(self, wanted: list[tuple[int, int]]) -> None:
         """What is not stored is computed, and stored unless the library is frozen or in memory."""
+        import numpy as np
+
         db = self._db
         if any(each not in self._vectors for each in wanted):
             sql = "SELECT skill, number, vector FROM vectors WHERE model = ?"
