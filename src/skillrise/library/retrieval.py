@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 Retrieval = Literal["words", "embeddings", "both"]
 
-_QUERY_CHARS, _QUERY_WORDS = 2000, 48
+_QUERY_CHARS, _QUERY_WORDS = 2000, 32
 _MATCHES_SCORED = 8000
 _WEIGHTS = {"heads": 2, "bodies": 1}
 _FUSION = 60  # the usual constant of reciprocal rank fusion
@@ -110,8 +110,11 @@ class Retriever:
         skills, table = self._tables[family, pool]
         if not skills:
             return []
-        cosines = table @ embed([query])[0]
-        best = np.argsort(-cosines, kind="stable")[:count]
+        # Not BLAS, whose idle threads would spin while the next query is embedded.
+        cosines = np.einsum("sd,d->s", table, embed([query])[0])
+        last = -min(count, len(skills))
+        near = np.flatnonzero(cosines >= np.partition(cosines, last)[last])
+        best = near[np.argsort(-cosines[near], kind="stable")][:count]
         return [(skills[row], min(max(float(cosines[row]), 0.0), 1.0)) for row in best]
 
     def _load(self, wanted: list[tuple[int, int]]) -> None:
