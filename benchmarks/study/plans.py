@@ -164,6 +164,7 @@ RATES = {
     "keystone": (2e-4, 1e-3, 5e-3),
     "strongest": (2e-4, 1e-3, 5e-3),
 }
+# The middle of each grid, until NEURON_RATES is whole. Then take system_tables.best_rate.
 BEST_RATE = {"lora": 2e-4, "full": 3e-5, "keystone": 1e-3, "strongest": 1e-3}
 BEST_RATE |= {"random-16": BEST_RATE["keystone"], "random-256": BEST_RATE["strongest"]}
 
