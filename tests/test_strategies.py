@@ -7,6 +7,7 @@ from mock_server import answer, error
 from test_learn import RULE, is_curation, learn, model, project, prompt_of, words_in  # noqa: F401
 
 import skillrise
+from skillrise.frozen.bench import AllCrashed, Bench
 from skillrise.frozen.solving import Attempt
 from skillrise.frozen.strategies import known_strategies
 from skillrise.frozen.strategies.skillgen import net_gain, varied
@@ -128,3 +129,18 @@ def test_a_limit_holds_and_a_resume_pays_for_nothing_twice(project, tmp_path):  
     assert again == []
     with pytest.raises(skillrise.InputError, match='no method "magic"'):
         skillrise.forecast(tmp_path / "c.toml", {"learn.method": "magic"})
+
+
+def test_a_crashed_batch_after_a_kept_revision_says_so(project, tmp_path, monkeypatch):  # noqa: F811
+    play = Bench.play
+
+    async def crashing(bench, tasks, skill, key, attempts):
+        if key[1] == "round" and key[-1] == 2:
+            assert RULE in skill.body
+            raise AllCrashed("every attempt crashed: gone")
+        return await play(bench, tasks, skill, key, attempts)
+
+    monkeypatch.setattr(Bench, "play", crashing)
+    monkeypatch.setattr("skillrise.frozen.strategies.validated.mean_score", lambda arm: 0)
+    with pytest.raises(skillrise.SkillriseError, match="every attempt crashed: gone"):
+        learn(project, scripted(RULE), tmp_path / "out", {"learn.rounds": 2})

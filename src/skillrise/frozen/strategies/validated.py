@@ -37,8 +37,9 @@ class Validated(Strategy):
         attempts = mean_cost(current) * (size + sum(map(len, current)))
         bench.ledger.require(attempts + Cost(calls=1) + bench.ledger.kept)
         batch = [train[((number - 1) * size + n) % len(train)] for n in range(size)]
-        played = await self.attempts(batch, self.skill, number)
-        texts = [attempt_text(attempt) for attempt in played if not attempt.error]
+        # Not self.attempts, which forgives a batch that all crashed: it leaves nothing to read.
+        played = await bench.play(batch, self.skill, (*self.key, number), 1)
+        texts = [attempt_text(attempt) for (attempt,) in played if not attempt.error]
         revised = await bench.curator.revise(self.skill, texts, (*self.key, number))
         return await bench.on_evidence(self.scope, number, revised)
 
