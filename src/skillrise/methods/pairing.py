@@ -44,6 +44,11 @@ def has_skills(trial: int) -> bool:
     return trial % 2 == 0
 
 
+def half_solver(agent: Agent, aided: Solve, trial: int) -> Solve:
+    """`aided` in the half that has skills. The other half holds no document."""
+    return aided if has_skills(trial) else lambda task, key: agent.solve(task, "", key)
+
+
 def halves(plays: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
     """Those that had the library, and those that did not."""
     return [e for e in plays if e.skills is not None], [e for e in plays if e.skills is None]

@@ -13,7 +13,7 @@ from functools import partial
 from skillrise.agent.roles import Agent
 from skillrise.library.entries import Entry
 from skillrise.methods.base import Step
-from skillrise.methods.pairing import check_halves, halves, has_skills
+from skillrise.methods.pairing import check_halves, half_solver, halves
 from skillrise.methods.plays import each_alone
 from skillrise.methods.shelf import (
     Choice,
@@ -69,10 +69,7 @@ class WithPools(WithLibrary):
     async def play_group(
         self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
     ) -> list[Trial]:
-        async def unaided(task: Task, place: Key) -> Episode:
-            return await agent.solve(task, "", place)
-
-        solvers = (partial(self.solve, agent) if has_skills(n) else unaided for n in range(trials))
+        solvers = (half_solver(agent, partial(self.solve, agent), n) for n in range(trials))
         return await agent.together(each_alone(s, tasks, (*key, n)) for n, s in enumerate(solvers))
 
     async def revise_pools(self, step: Step, writer: Agent) -> list[tuple[Entry, Curation]]:

@@ -7,13 +7,14 @@ rank     0.6 relevance + 0.4 (u + sqrt(ln(all uses) / max(its uses, 1)))
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from skillrise.agent.prompts import history_text
 from skillrise.agent.roles import Agent
 from skillrise.library.entries import Entry, Hit
 from skillrise.methods.advantages import centred
 from skillrise.methods.base import Step
-from skillrise.methods.pairing import check_halves, has_skills
+from skillrise.methods.pairing import check_halves, half_solver
 from skillrise.methods.plays import each_alone
 from skillrise.methods.shelf import ShelfConfig, WithLibrary, about, by_task, success
 from skillrise.section import Share
@@ -58,12 +59,7 @@ class RetroAgent(WithLibrary):
         self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
     ) -> list[Trial]:
         async def reflecting(number: int) -> Trial:
-            async def solve(task: Task, place: Key) -> Episode:
-                aided = has_skills(number)
-                return await (
-                    self.solve(agent, task, place) if aided else agent.solve(task, "", place)
-                )
-
+            solve = half_solver(agent, partial(self.solve, agent), number)
             trial = await each_alone(solve, tasks, (*key, number))
             if trial.crashed:
                 return trial

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
 from skillrise.config import LearnConfig
 from skillrise.frozen.bench import AllCrashed, Bench, Round
@@ -11,6 +12,8 @@ from skillrise.frozen.scopes import Scope
 from skillrise.frozen.solving import Attempt
 from skillrise.skills.folder import Skill
 from skillrise.types import Key, Task
+
+Item = TypeVar("Item")
 
 
 class Strategy(ABC):
@@ -43,6 +46,11 @@ class Strategy(ABC):
             if skill == self.scope.start:
                 raise
             return [Attempt(task.id, error=str(error)) for task in tasks]
+
+
+def batch_of(items: Sequence[Item], size: int, number: int) -> list[Item]:
+    """The batch of a round, from 1. After the last item comes the first again."""
+    return [items[((number - 1) * size + n) % len(items)] for n in range(size)]
 
 
 def shown(*attempts: Attempt) -> str:

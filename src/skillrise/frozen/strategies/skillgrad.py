@@ -7,7 +7,7 @@ from skillrise.frozen.bench import Round, judged
 from skillrise.frozen.forecast import Work
 from skillrise.frozen.scopes import Scope
 from skillrise.frozen.solving import Attempt
-from skillrise.frozen.strategies.base import Strategy, shown
+from skillrise.frozen.strategies.base import Strategy, batch_of, shown
 from skillrise.types import Task
 
 _PERFECT_BATCHES = 4
@@ -39,7 +39,7 @@ class SkillGrad(Strategy):
             return
         size = min(self.config.batch, len(failed))
         for number in range(1, self.config.rounds + 1):
-            batch = [failed[((number - 1) * size + n) % len(failed)] for n in range(size)]
+            batch = batch_of(failed, size, number)
             tasks = [task for task, _ in batch]
             played = await self.attempts(tasks, self.skill, number)
             if (perfect := perfect + 1 if all(e.won for e in played) else 0) == _PERFECT_BATCHES:

@@ -10,7 +10,7 @@ from skillrise.frozen.evidence import mean_score
 from skillrise.frozen.forecast import Work
 from skillrise.frozen.ledger import Cost
 from skillrise.frozen.scopes import Scope
-from skillrise.frozen.strategies.base import Strategy
+from skillrise.frozen.strategies.base import Strategy, batch_of
 
 ALL_WON = "skipped, as every validation task is already won"
 
@@ -36,7 +36,7 @@ class Validated(Strategy):
         size = min(self.config.batch, len(train))
         attempts = mean_cost(current) * (size + sum(map(len, current)))
         bench.ledger.require(attempts + Cost(calls=1) + bench.ledger.kept)
-        batch = [train[((number - 1) * size + n) % len(train)] for n in range(size)]
+        batch = batch_of(train, size, number)
         # Not self.attempts, which forgives a batch that all crashed: it leaves nothing to read.
         played = await bench.play(batch, self.skill, (*self.key, number), 1)
         texts = [attempt_text(attempt) for (attempt,) in played if not attempt.error]
