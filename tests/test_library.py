@@ -282,3 +282,20 @@ def test_the_commands(tmp_path, capsys):
     assert "Version 2: roll back" in history and "+ Boil" in history and "\x1b" not in history
     assert "Wrote 1 skill" in skills("export", "--out", tmp_path / "out")
     assert command("skills", "history", tmp_path / "library", "tee").returncode == 2
+
+
+def test_a_big_library_is_searched_by_the_rarest_words_that_fit(monkeypatch):
+    monkeypatch.setattr("skillrise.library.retrieval._MATCHES_SCORED", 30)
+    rng, library = random.Random(0), Library()
+    words = [f"w{n}" + "x" * rng.randrange(4) for n in range(40)]
+    texts = [set(rng.choices(words, range(1, 41), k=30)) for _ in range(60)]
+    for number, text in enumerate(texts):
+        library.add(f"s{number}", "", " ".join(sorted(text)))
+    holding = {word: {f"s{n}" for n, text in enumerate(texts) if word in text} for word in words}
+    for _ in range(50):
+        query, matches, expected = [rng.choice(words[:10]), *rng.sample(words[10:], 8)], 0, set()
+        for word in sorted(query, key=lambda word: (len(holding[word]), word)):
+            if (matches := matches + len(holding[word])) <= 30:
+                expected |= holding[word]
+        assert {hit.entry.name for hit in library.search(" ".join(query), 100)} == expected
+    assert len(library.search(words[-1], 100)) == len(holding[words[-1]]) > 30

@@ -14,6 +14,7 @@ LIBRARY_FILE = "library.sqlite"
 """Its name in a checkpoint."""
 _APPLICATION = int.from_bytes(b"skil")
 _WAIT_SECONDS = 60
+_MAPPED_BYTES = 2**30
 _SCHEMA = f"""
 CREATE TABLE skills (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, family TEXT NOT NULL,
   pool TEXT NOT NULL, version INTEGER NOT NULL DEFAULT 0, retired INTEGER NOT NULL DEFAULT 0,
@@ -98,6 +99,7 @@ class Database:
 
     def _begin(self, frozen: bool) -> None:
         self.rows("PRAGMA trusted_schema = OFF")
+        self.rows(f"PRAGMA mmap_size = {_MAPPED_BYTES}")  # a search reads pages from all over
         if not frozen and not self.rows("SELECT 1 FROM sqlite_master"):
             with self.writing():  # another process may have been quicker
                 for statement in (

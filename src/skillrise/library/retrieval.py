@@ -2,7 +2,9 @@
 
 import math
 import re
+from bisect import bisect, insort
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import Any, Literal, TypeVar, get_args
 
 from skillrise.errors import InputError, suggest
@@ -37,6 +39,10 @@ def within_budget(ranked: Iterable[T], text: Callable[[T], str], tokens: int | N
     return kept
 
 
+def _fitting(counted: list[tuple[int, str]]) -> int:
+    return bisect(list(accumulate(matches for matches, _ in counted)), _MATCHES_SCORED)
+
+
 class Retriever:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -66,8 +72,7 @@ class Retriever:
         """Heads are scored apart: a word that most long texts hold can still be rare in those."""
         every = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
         words = [f'"{w}"' for w in [w for w in every if w not in _FILLERS] or every][:_QUERY_WORDS]
-        asked = {index: telling for index in _WEIGHTS if (telling := self._telling(index, words))}
-        if not asked:
+        if not (asked := self._telling(words)):
             return []
         scores = " UNION ALL ".join(
             f"SELECT rowid AS found, {_WEIGHTS[i]} * bm25({i}) AS score FROM {i} WHERE {i} MATCH ?"
@@ -82,16 +87,24 @@ class Retriever:
         )
         return [(skill, score / rows[0][1]) for skill, score in rows]
 
-    def _telling(self, index: str, words: list[str]) -> list[str]:
-        """Time goes with the matches that are scored, and the commonest words say least."""
+    def _telling(self, words: list[str]) -> dict[str, list[str]]:
+        """For each index, its rarest words: time goes with the matches that are scored."""
+        counted = {index: self._counted(index, words) for index in _WEIGHTS}
+        asked = {index: each[: _fitting(each)] for index, each in counted.items() if _fitting(each)}
+        # If all are common, one must do.
+        asked = asked or dict([(index, each[:1]) for index, each in counted.items() if each][:1])
+        return {index: [word for _, word in each] for index, each in asked.items()}
+
+    def _counted(self, index: str, words: list[str]) -> list[tuple[int, str]]:
+        """Rarest first. Counting stops once a word is commoner than one that does not fit."""
         sql = f"SELECT count(*) FROM (SELECT 1 FROM {index} WHERE {index} MATCH ? LIMIT ?)"
-        counts = ((self._db.rows(sql, word, _MATCHES_SCORED)[0][0], word) for word in words)
-        telling, scored = list[str](), 0
-        for matches, word in sorted(each for each in counts if each[0]):
-            if (scored := scored + matches) > _MATCHES_SCORED and telling:
-                break
-            telling.append(word)
-        return telling
+        counted, limit = list[tuple[int, str]](), _MATCHES_SCORED + 1
+        for word in sorted(words, key=len, reverse=True):  # a long word is likely to be rare
+            if matches := self._db.rows(sql, word, limit)[0][0]:
+                insort(counted, (matches, word))
+            if dropped := counted[_fitting(counted) :]:
+                limit = min(limit, dropped[0][0] + 1)
+        return counted
 
     def _by_embeddings(
         self, query: str, count: int, family: str | None, pool: str | None
