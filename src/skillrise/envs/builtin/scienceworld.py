@@ -111,7 +111,8 @@ class ScienceWorld(Environment):
             self._restart()
             for action in self._history:
                 self._act(action)
-        return self._plan[len(self._history)]
+        # After other actions than its own, the plan can run out without a win.
+        return next(iter(self._plan[len(self._history) :]), "look around")
 
     def checkpoints(self) -> dict[str, bool]:
         return self._reached
