@@ -138,7 +138,7 @@ def server_url(body, steps):
 @contextmanager
 def planned(settings):
     from skillrise.config_reader import ConfigReader
-    from skillrise.preflight import open_plan
+    from skillrise.plan import open_plan
 
     env = {"name": f"{__file__}:FurnishedHouse", "level": 3, "workers": EPISODES}
     shared = {"env": env, "train.tasks": TASKS, "agent.max_solve_tokens": SOLVE_TOKENS}

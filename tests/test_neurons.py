@@ -150,9 +150,9 @@ def test_a_bad_file_names_the_place(text, complaint, tmp_path):
         read_neurons(file)
 
 
-def test_a_neuron_that_the_model_lacks_is_refused(tmp_path):
+def test_a_neuron_that_the_model_lacks_is_refused(tmp_path, no_model):
     with pytest.raises(skillrise.InputError, match="has no neuron 9999"):
-        skillrise.train(SMOKE, tmp_path / "run", tuning(tmp_path, ((UP, 9999), *CHOSEN)))
+        skillrise.check(SMOKE, tuning(tmp_path, ((UP, 9999), *CHOSEN)))
 
 
 def test_prompts_come_by_family(tmp_path):

@@ -20,7 +20,7 @@ from skillrise.learner.config import LearnerConfig
 from skillrise.learner.update import Learner
 from skillrise.models.chat import Chat
 from skillrise.models.tiny import tiny_tokenizer
-from skillrise.preflight import open_plan
+from skillrise.plan import open_plan
 from skillrise.rollouts import Rollouts
 from skillrise.runs.records import read_trials
 from skillrise.samplers.response import Response

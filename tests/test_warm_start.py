@@ -8,7 +8,7 @@ from helpers import SMOKE, metrics, sample, tiny_policy
 import skillrise
 from skillrise.config_reader import ConfigReader
 from skillrise.demonstrations import read_demonstrations
-from skillrise.preflight import open_plan
+from skillrise.plan import open_plan
 from skillrise.rollouts import Rollouts
 from skillrise.runs.records import read_trials
 from skillrise.samplers.written import tokenised

@@ -12,7 +12,7 @@ from skillrise.agent.roles import Agent
 from skillrise.config_reader import ConfigReader
 from skillrise.envs.pool import Worker
 from skillrise.models.policy import Policy
-from skillrise.preflight import open_plan
+from skillrise.plan import open_plan
 from skillrise.randomness import rng_for
 from skillrise.rollouts import Rollouts
 from skillrise.types import Call, Request, Task, Trial

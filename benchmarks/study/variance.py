@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import skillrise
-from skillrise import preflight
 from skillrise.config_reader import ConfigReader
+from skillrise.plan import open_plan
 from skillrise.runs.folder import RunFolder
 from study.plans import PAPER, TUNING, Study
 
@@ -42,7 +42,7 @@ def _steps(study: Study, name: str, seed: int, run: RunFolder):
     from skillrise.rollouts import Rollouts
 
     reader = ConfigReader.from_file(study.config).override(study.overrides(name, seed))
-    with preflight.open_plan(reader) as plan:
+    with open_plan(reader) as plan:
         config, train = plan.config, plan.config.train
         hardware = choose_hardware(config.model, run.manifest().dtype)
         policy = load_policy(config.model, hardware, seed, run.weights(0))

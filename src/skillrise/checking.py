@@ -21,7 +21,7 @@ from skillrise.frozen.job import open_job
 from skillrise.frozen.summary import verdict_text
 from skillrise.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import check_weights, require_training_packages
-from skillrise.preflight import Plan
+from skillrise.plan import Plan, open_plan
 from skillrise.runs.folder import RunFolder
 from skillrise.sequence_file import read_sequences
 from skillrise.skills.folder import holds_skill, read_skill, skill_report
@@ -73,7 +73,7 @@ def _is_environment(name: str) -> bool:
 
 
 def _check_environment(reader: ConfigReader) -> str:
-    with preflight.open_plan(reader) as plan:
+    with open_plan(reader) as plan:
         lines = [*_task_counts(plan), *plan.env.remarks()]
         try:
             preflight.check_training(reader, plan)
@@ -106,7 +106,7 @@ def _check_config(reader: ConfigReader) -> str:
     trains = reader.gives("model.", "train.", "learner.")
     if reader.gives("learn.") or (reader.gives("server.", "solver.", "curator.") and not trains):
         return _check_learning(reader)
-    with preflight.open_plan(reader) as plan:
+    with open_plan(reader) as plan:
         config, train = plan.config, plan.config.train
         preflight.refuse_learning_keys(reader)
         preflight.check_training(reader, plan)

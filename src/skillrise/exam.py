@@ -16,7 +16,7 @@ from skillrise.curriculum import (
     unused_families,
 )
 from skillrise.errors import InputError, counted, suggest
-from skillrise.preflight import Plan
+from skillrise.plan import Plan, open_plan
 from skillrise.progress import Progress
 from skillrise.results import Mode
 from skillrise.runs.folder import RunFolder
@@ -144,7 +144,7 @@ def open_exam(
         if value not in known:
             raise InputError(f'cannot evaluate with "{value}". {suggest(value, known)}')
     manifest, reader = run.manifest(), stored_reader(run, overrides)
-    with preflight.open_plan(reader) as plan:
+    with open_plan(reader) as plan:
         settings, tasks = plan.config.eval, plan.splits[split]
         if plan.tasks_digest != manifest.tasks_digest:
             progress.note("The environment lists other tasks than when this run was trained.")

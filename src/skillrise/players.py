@@ -8,7 +8,7 @@ from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import Worker
 from skillrise.envs.tools import calls_in, joined
 from skillrise.errors import InputError
-from skillrise.preflight import Plan
+from skillrise.plan import Plan
 from skillrise.randomness import rng_for
 from skillrise.types import SPLITS, Ending, Key, Observation, Outcome, Split, Task
 

@@ -8,8 +8,8 @@ from skillrise.blocking import run_to_end
 from skillrise.config_reader import ConfigReader
 from skillrise.envs.pool import Worker, close_workers
 from skillrise.errors import InputError, suggest
+from skillrise.plan import open_plan
 from skillrise.players import PLAYERS, Played, Player, Seen, expert, play_episode, tasks_to_play
-from skillrise.preflight import open_plan
 from skillrise.progress import Progress
 from skillrise.types import Ending, Key, Split
 

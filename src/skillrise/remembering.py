@@ -10,6 +10,7 @@ from skillrise.agent.memory import Memory
 from skillrise.errors import InputError
 from skillrise.exam import stored_reader, trained_rollouts
 from skillrise.methods.memory import Remembering
+from skillrise.plan import open_plan
 from skillrise.runs.folder import RunFolder
 from skillrise.types import Curation
 
@@ -21,7 +22,7 @@ def open_memory(
     """An empty memory for one user at a time, with the model loaded. `reset` it between users."""
     folder = RunFolder.at(run)
     reader, step = stored_reader(folder, overrides), folder.find_step(checkpoint)
-    with preflight.open_plan(reader) as plan:
+    with open_plan(reader) as plan:
         if not isinstance(method := plan.method, Remembering):
             raise InputError(f'{run} has no memory. Train a run with method = "memory".')
         preflight.check_policy(reader, plan.config, folder.weights(step))

@@ -9,7 +9,7 @@ from typing import Any
 from skillrise.config import RunConfig, flatten
 from skillrise.config_reader import ConfigReader
 from skillrise.errors import InputError
-from skillrise.preflight import Plan
+from skillrise.plan import Plan
 from skillrise.runs.folder import Manifest, RunFolder
 
 _HOW_TO_REACH = (

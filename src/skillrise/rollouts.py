@@ -15,7 +15,7 @@ from skillrise.envs.pool import EnvPool
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
 from skillrise.pacing import Pacer, Unpaced
-from skillrise.preflight import Plan
+from skillrise.plan import Plan
 from skillrise.samplers.local import LocalSampler
 from skillrise.samplers.remote.sampler import GROUP, RemoteSampler
 from skillrise.samplers.server import ServerSampler

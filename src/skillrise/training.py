@@ -16,7 +16,7 @@ from skillrise.errors import Diverged, InputError, SkillriseError, counted
 from skillrise.learner.base import RankLost, Trainable
 from skillrise.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import cached_revision
-from skillrise.preflight import Plan
+from skillrise.plan import Plan, open_plan
 from skillrise.progress import Progress
 from skillrise.resuming import stored_manifest
 from skillrise.runs.folder import RUN_FORMAT, Manifest, RunFolder
@@ -67,7 +67,7 @@ def train_as_read(
     auto_dtype: str | None = None,
 ) -> Path:
     """`auto_dtype` is what "auto" stands for in a new run, in place of a measurement."""
-    with preflight.open_plan(reader) as plan:
+    with open_plan(reader) as plan:
         start = check_run(reader, plan, run)
         with claim(run) as writer:
             stored = stored_manifest(run, plan, resume)

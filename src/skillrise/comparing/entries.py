@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skillrise import preflight
 from skillrise.config import CompareConfig, RunConfig
 from skillrise.config_reader import ConfigReader
 from skillrise.errors import InputError, suggest
 from skillrise.exam import held_out
 from skillrise.methods import known_methods
+from skillrise.plan import Plan, open_plan
 from skillrise.resuming import stored_manifest
 from skillrise.runs.folder import RunFolder
 from skillrise.training import check_run
@@ -37,7 +37,7 @@ class Entry:
     def check(self, folder: Path, compare: CompareConfig) -> object:
         """All that would otherwise stop the comparison hours in. Returns what rows must share."""
         reader = self.reader(self.seeds[0])
-        with preflight.open_plan(reader) as plan:
+        with open_plan(reader) as plan:
             check_run(reader, plan, self.run(folder, self.seeds[0]))
             with reader.blame("eval.tasks"):
                 exam, _ = held_out(plan, plan.splits[compare.split], compare.mode, compare.split)
@@ -47,7 +47,7 @@ class Entry:
             ids = [sorted(task.id for task in tasks) for tasks in plan.splits.values()]
             return env, plan.config.eval.stored(), ids, [[t.id for t in each] for each in exam]
 
-    def _check_stored(self, folder: Path, plan: preflight.Plan) -> None:
+    def _check_stored(self, folder: Path, plan: Plan) -> None:
         way_out = f"delete {folder / self.name} to redo that row"
         try:
             stored = stored_manifest(self.run(folder, plan.config.seed), plan, resume=True)

@@ -8,8 +8,8 @@ from skillrise.diagnosis.bench import AIMLESS_TURNS, Bench
 from skillrise.diagnosis.replays import nondeterminism
 from skillrise.envs.pool import Worker, close_workers
 from skillrise.errors import InputError, counted
+from skillrise.plan import Plan
 from skillrise.players import IDLE_ACTION, Seen, expert, idle, tasks_to_play
-from skillrise.preflight import Plan
 from skillrise.randomness import rng_for
 from skillrise.types import Ending, Key
 

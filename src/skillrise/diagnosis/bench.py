@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from skillrise.blocking import run_to_end
 from skillrise.envs.pool import Worker
+from skillrise.plan import Plan
 from skillrise.players import Played, Player, Seen, play_episode
-from skillrise.preflight import Plan
 from skillrise.types import Ending, Observation, Task
 
 AIMLESS_TURNS = 50

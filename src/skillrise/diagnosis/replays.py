@@ -12,8 +12,8 @@ from skillrise.blocking import run_to_end
 from skillrise.diagnosis.bench import Bench, Try
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import Worker, close_workers
+from skillrise.plan import Plan
 from skillrise.players import Seen
-from skillrise.preflight import Plan
 from skillrise.types import Key, Task
 
 _SECONDS = 5  # for each kind of replay, after which no further one is begun

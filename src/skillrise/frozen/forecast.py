@@ -12,7 +12,7 @@ from skillrise.errors import InputError, counted
 from skillrise.frozen.evidence import detectable_gain
 from skillrise.frozen.ledger import Cost
 from skillrise.frozen.scopes import Scope
-from skillrise.preflight import Plan
+from skillrise.plan import Plan
 from skillrise.samplers.server import estimated_tokens
 from skillrise.types import Observation, Task
 

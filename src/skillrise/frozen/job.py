@@ -16,7 +16,8 @@ from skillrise.frozen.ledger import Cost
 from skillrise.frozen.scopes import Scope, families_left_out, make_scopes
 from skillrise.frozen.strategies import find_strategy
 from skillrise.logs import mask_secrets, read_logs
-from skillrise.preflight import Plan, check_frozen_solver, open_plan, task_print
+from skillrise.plan import Plan, open_plan, task_print
+from skillrise.preflight import check_frozen_solver
 from skillrise.randomness import rng_for, seed_for
 from skillrise.samplers.server import estimated_tokens
 from skillrise.skills.folder import Skill, read_skill, skill_digest

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skillrise.curriculum import families, held_out_sequences
 from skillrise.errors import InputError
-from skillrise.preflight import Plan
+from skillrise.plan import Plan
 from skillrise.skills.folder import Skill, skill_name, skill_names
 from skillrise.types import SPLITS, Key, Split, Task
 

@@ -11,6 +11,7 @@ from skillrise.config import RunConfig
 from skillrise.config_reader import ConfigReader
 from skillrise.envs import find_environment
 from skillrise.errors import InputError, counted, describe
+from skillrise.plan import open_plan
 from skillrise.planning.episodes import count_episodes
 from skillrise.progress import Progress
 
@@ -44,7 +45,7 @@ def forecast_training(
         ) from error
     plan = step = absent = None
     try:
-        with preflight.open_plan(reader) as opened:
+        with open_plan(reader) as opened:
             plan = replace(opened, config=here)
             preflight.check_training(reader, plan)
             preflight.check_warm_start(reader, plan)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from skillrise.config import RunConfig
 from skillrise.curriculum import families, held_out_sequences
-from skillrise.preflight import Plan
+from skillrise.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from skillrise.learner.packing import minibatches, pack_trees
 from skillrise.metrics import first_error
 from skillrise.models.chat import Chat
 from skillrise.models.policy import Policy
+from skillrise.plan import Plan
 from skillrise.players import IDLE_ACTION
-from skillrise.preflight import Plan
 from skillrise.progress import Progress
 from skillrise.randomness import rng_for
 from skillrise.rollouts import Rollouts

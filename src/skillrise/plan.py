@@ -1,0 +1,130 @@
+"""A checked config, with its environment's tasks."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+
+from skillrise.agent.prompts import STYLES, Style
+from skillrise.agent.templates import load_style
+from skillrise.config import RunConfig
+from skillrise.config_reader import ConfigReader
+from skillrise.curriculum import (
+    TaskSequence,
+    check_splits,
+    families,
+    listed_sequences,
+    training_sequences,
+)
+from skillrise.envs import find_environment
+from skillrise.envs.base import Environment
+from skillrise.errors import InputError, describe_with_place
+from skillrise.methods import find_method
+from skillrise.methods.base import Method
+from skillrise.randomness import seed_for
+from skillrise.sequence_file import ListedSequences, match_sequences
+from skillrise.types import SPLITS, Key, Split, Task
+from skillrise.user_code import file_digest
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: RunConfig
+    env: Environment
+    """Answers questions about the environment. Episodes are played on the pool's instances."""
+    splits: Mapping[Split, Sequence[Task]]
+    style: Style
+
+    @cached_property
+    def method(self) -> Method:
+        return find_method(self.config.method.name)(self.config.method)
+
+    @cached_property
+    def listed(self) -> ListedSequences | None:
+        """The sequences of `train.sequences`."""
+        train = self.config.train
+        if not train.sequences:
+            return None
+        return match_sequences(Path(train.sequences), self.env.listed_id, self.splits, train.tasks)
+
+    @property
+    def validates(self) -> bool:
+        sizes = map(len, families(self.splits["validation"]).values())
+        train = self.config.train
+        return bool(train.validate_every) and max(sizes, default=0) >= train.tasks
+
+    def training_sequences(self, groups: int, key: Key, batch: int) -> list[TaskSequence]:
+        """Batches count from 1, as steps do."""
+        if self.listed:
+            return listed_sequences(self.listed.sequences, groups, key, batch - 1)
+        length = self.config.train.tasks
+        return training_sequences(self.splits["train"], groups, length, (*key, batch))
+
+    @property
+    def prompts_digest(self) -> str:
+        """Changes with the user's templates."""
+        built_in = vars(STYLES[self.config.agent.prompts]).values()
+        own = [str(part) for part in vars(self.style).values() if part not in built_in]
+        return f"{seed_for(*own):012x}" if own else ""
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """A digest of the user's method file and environment file, where they have one."""
+        names = {"method file": self.config.method.name, "environment file": self.config.env.name}
+        return {what: digest for what, name in names.items() if (digest := file_digest(name))}
+
+    @property
+    def tasks_digest(self) -> str:
+        """Changes if a split gains or loses a task, a row is edited, or listed sequences change."""
+        listed = (f"{split}/{task_print(task)}" for split in SPLITS for task in self.splits[split])
+        order = [task.id for each in self.listed.sequences for task in each] if self.listed else []
+        return f"{seed_for(*sorted(listed), *order):012x}"
+
+
+@contextmanager
+def open_plan(reader: ConfigReader) -> Iterator[Plan]:
+    config = reader.read()
+    style = load_style(config.agent)
+    with reader.blame("env.data", "env.name"):
+        try:
+            env = find_environment(config.env.name)(config.env)
+            splits = {split: list(env.tasks(split)) for split in SPLITS}
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"the environment cannot start and list its tasks ({describe_with_place(error)}). "
+                "Fix it first."
+            ) from error
+        if odd := [task for tasks in splits.values() for task in tasks if not _is_task(task)]:
+            raise InputError(
+                f"tasks() gave {odd[0]!r:.120}. Give a skillrise.Task, with text as its id and "
+                "family, and a number as its difficulty."
+            )
+    try:
+        with reader.blame():
+            check_splits(splits)
+        yield Plan(config, env, splits, style)
+    finally:
+        with suppress(Exception):  # this instance was never reset, which close() may not expect
+            env.close()
+
+
+def task_print(task: Task) -> str:
+    """Of a task's data only a task file's row is included: the rest may hold paths that move."""
+    row = (
+        sorted(task.data.items()) if isinstance(task.data, dict) and "question" in task.data else ""
+    )
+    return f"{task.family}/{task.id}/{task.difficulty}/{json.dumps(row, default=lambda _: '')}"
+
+
+def _is_task(task: object) -> bool:
+    return (
+        isinstance(task, Task)
+        and isinstance(task.id, str)
+        and isinstance(task.family, str)
+        and (task.difficulty is None or isinstance(task.difficulty, Real))
+    )

@@ -1,0 +1,24 @@
+"""Everything that can be found wrong before a model loads."""
+
+from skillrise.preflight.remarks import cautions
+from skillrise.preflight.scale import check_scale
+from skillrise.preflight.settings import (
+    check_frozen_solver,
+    check_training,
+    check_warm_start,
+    refuse_learning_keys,
+)
+from skillrise.preflight.weights import check_beginning, check_neurons, check_policy, start_weights
+
+__all__ = [
+    "cautions",
+    "check_beginning",
+    "check_frozen_solver",
+    "check_neurons",
+    "check_policy",
+    "check_scale",
+    "check_training",
+    "check_warm_start",
+    "refuse_learning_keys",
+    "start_weights",
+]

@@ -1,0 +1,80 @@
+"""Settings that do not fit the method, the tasks or each other."""
+
+from pathlib import Path
+
+from skillrise.config_reader import ConfigReader
+from skillrise.curriculum import (
+    check_families,
+)
+from skillrise.demonstrations import read_demonstrations
+from skillrise.endpoint import Endpoint
+from skillrise.errors import InputError
+from skillrise.own_agent import OwnAgent
+from skillrise.plan import Plan
+from skillrise.preflight.scale import check_scale, check_servers_usable
+from skillrise.runs.trackers import check_trackers
+
+
+def check_training(reader: ConfigReader, plan: Plan) -> None:
+    train, test_length = plan.config.train, plan.config.eval_tasks
+    check_frozen_solver(reader, plan)
+    check_scale(reader, plan.config)
+    check_servers_usable(reader, plan.config)
+    with reader.blame("train.trackers"):
+        check_trackers(train.trackers)
+    with reader.blame("train.trials", "method.name"):
+        plan.method.check_group(train.trials, train.tasks)
+    with reader.blame("method.name", "env.name"):
+        plan.method.check_env(plan.env)
+        if plan.method.needs_validation and not plan.splits["validation"]:
+            raise InputError(f"{plan.config.method.name} needs validation tasks. Add some.")
+    if plan.config.has_frozen_solver and train.steps and not plan.method.writes:
+        with reader.blame("method.curate", "method.name"):
+            raise InputError(
+                f"the solver is frozen, and {plan.config.method.name} writes no document here, so "
+                "there is nothing to train. Choose another method, or set train.steps = 0."
+            )
+    with reader.blame("train.tasks"):
+        if not plan.listed:
+            check_families(plan.splits["train"], "train", train.tasks, "train.tasks")
+    with reader.blame("eval.tasks", "train.tasks"):
+        check_families(plan.splits["test"], "test", test_length, "eval.tasks")
+
+
+def refuse_learning_keys(reader: ConfigReader) -> None:
+    """Training would ignore them, and with them a limit on money."""
+    if reader.gives("learn.") or (reader.gives("curator.") and not reader.method().keeps_state()):
+        raise InputError(
+            f"{reader.source}: [learn] and [curator] are for skillrise learn. Remove them."
+        )
+
+
+def check_frozen_solver(reader: ConfigReader, plan: Plan) -> None:
+    config = plan.config
+    for name in ("server", "curator"):
+        with reader.blame(f"{name}.key_variable", f"{name}.url"):
+            if (server := getattr(config, name)).url:
+                Endpoint(server.endpoint())  # reads the key, and sends nothing
+    if config.solver.is_set:
+        with reader.blame("solver.function", "solver.command"):
+            OwnAgent(config.solver).close()
+            tasks = (task for tasks in plan.splits.values() for task in tasks)
+            if not all("question" in task.data for task in tasks):
+                raise InputError('your own agent needs a task file. Add env = "tasks.csv".')
+
+
+def check_warm_start(reader: ConfigReader, plan: Plan) -> None:
+    warm_start = plan.config.warm_start
+    if warm_start.data:
+        read_demonstrations(Path(warm_start.data))
+    with reader.blame("warm_start.steps", "warm_start.data"):
+        if warm_start.data and not warm_start.steps:
+            raise InputError("warm_start.data would go unused. Set warm_start.steps above 0.")
+        scripted = plan.env.offers("expert") or plan.env.offers("demonstrate")
+        if plan.config.has_frozen_solver:  # only curating is learned
+            scripted = scripted and plan.env.offers("example_document")
+        if warm_start.steps and not (warm_start.data or scripted):
+            raise InputError(
+                f"{plan.config.env.name} has no expert to demonstrate what is trained. "
+                "Set warm_start.data."
+            )

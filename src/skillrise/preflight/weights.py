@@ -1,0 +1,85 @@
+"""Faults in the model, and in the weights that a run starts from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from skillrise.config import RunConfig
+from skillrise.config_reader import ConfigReader
+from skillrise.errors import InputError
+from skillrise.models.neuron_file import tuned_neurons
+from skillrise.models.sources import (
+    check_adapter_fits,
+    check_model,
+    check_weights,
+    is_adapter,
+    model_and_adapter,
+    neurons_of,
+    require_training_packages,
+)
+from skillrise.plan import Plan
+from skillrise.runs.folder import RunFolder
+from skillrise.types import Role
+
+
+def check_policy(reader: ConfigReader, config: RunConfig, start: Sequence[Path]) -> None:
+    require_training_packages()
+    source, adapter = model_and_adapter(config.model.name, start)
+    with reader.blame("model.name"):
+        context = check_model(source)
+        if adapter:
+            check_adapter_fits(adapter, source)
+    for role in ("curate",) if config.has_frozen_solver else get_args(Role):
+        answer, thought = config.agent.tokens_of(role)
+        key = f"{role}_thinking_tokens" if thought > answer else f"max_{role}_tokens"
+        if context and answer + thought >= context:
+            with reader.blame(f"agent.{key}", "model.name"):
+                raise InputError(
+                    f"agent.{key} leaves no room for a prompt in the model's context of "
+                    f"{context} tokens. Lower it."
+                )
+    if config.model.device not in ("auto", "cpu"):
+        from skillrise.models.hardware import choose_device
+
+        with reader.blame("model.device"):
+            choose_device(config.model.device)
+
+
+def check_beginning(reader: ConfigReader, plan: Plan, start: Sequence[Path]) -> None:
+    """What only a new run reads. Later, its checkpoints hold all of it."""
+    check_neurons(reader, plan.config, start)
+    with reader.blame("method.library", "method.name"):
+        plan.method.restore(None)
+
+
+def check_neurons(reader: ConfigReader, config: RunConfig, start: Sequence[Path]) -> None:
+    model, adapter = config.model, model_and_adapter(config.model.name, start)[1]
+    held, export = neurons_of(adapter) if adapter else None, "start from what export makes of it"
+    with reader.blame("model.neurons", "model.neuron_count", "model.tuning", "model.start_from"):
+        if model.tuning != "neurons" and (model.neurons or model.neuron_count):
+            raise InputError('the neurons would go unused. Set model.tuning = "neurons".')
+        if model.tuning == "lora" and held:
+            raise InputError(f'{adapter} holds neurons. Set model.tuning = "neurons", or {export}.')
+        if model.tuning == "neurons" and tuned_neurons(model) != held and adapter:
+            what = "holds other neurons. Name its own, or" if held else "is a LoRA adapter, so"
+            raise InputError(f"{adapter} {what} {export}.")
+        if model.tuning == "neurons" and not adapter:
+            from skillrise.models.loading import hollow_policy
+
+            hollow_policy(model, "float32", start)  # refuses a neuron that the model lacks
+
+
+def start_weights(reader: ConfigReader, config: RunConfig) -> list[Path]:
+    """The folders behind `model.start_from`, oldest first. A run stands for its best checkpoint."""
+    if config.model.start_from is None:
+        return []
+    folder = Path(config.model.start_from)
+    with reader.blame("model.start_from"):
+        if (run := RunFolder(folder)).exists():
+            folder = run.checkpoint(run.find_step("best"))
+        require_training_packages()
+        check_weights(folder)
+    # An adapter that was trained on top of a whole checkpoint needs that beneath it.
+    owner = RunFolder(folder.parent.parent)
+    beneath = owner.weights(None) if is_adapter(folder) and owner.exists() else []
+    return [*(each for each in beneath if not is_adapter(each)), folder]
