@@ -100,7 +100,7 @@ def _build() -> argparse.ArgumentParser:
     add("run", metavar="RUN", help="a run folder; with --skill, a config as for learn")
     add("--skill", metavar="DIR", help="measure this skill against no skill")
     add("--dry-run", action="store_true", help="with --skill: print the expected cost, and stop")
-    add("--out", metavar="DIR", help="with --skill: keep the work here, so that it can go on")
+    add("--out", metavar="DIR", help="with --skill: keep the work here, so that a rerun resumes")
     add(
         "--mode",
         choices=("cross", "repeat"),
@@ -114,10 +114,10 @@ def _build() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print JSON instead of a table")
 
     add = command(
-        "compare", "train and evaluate several methods on one budget", "--compare.seeds [0,1]"
+        "compare", "train and evaluate several methods on one budget", "--compare.seeds '[0,1]'"
     )
     add("config", metavar="CONFIG", help="a TOML file with a [compare] section")
-    add("--out", metavar="DIR", required=True, help="for the runs and tables; it goes on there")
+    add("--out", metavar="DIR", required=True, help="for runs and tables; a rerun resumes")
     add(
         "--format",
         choices=("text", "markdown", "csv", "latex", "json"),
@@ -127,7 +127,7 @@ def _build() -> argparse.ArgumentParser:
 
     add = command("report", "write one HTML page of curves, results, health and trials")
     add("runs", metavar="RUN", nargs="+", help="run folders, finished or live, or a comparison's")
-    add("--out", metavar="FILE", help="default: report.html in the folder, if there is just one")
+    add("--out", metavar="FILE", help="default: RUN/report.html, or ./report.html for several")
     add("--figure", metavar="FILE", help="also write the curves of validation as an SVG file")
 
     add = command("export", "write a run's skills, and weights that plain transformers loads")
@@ -142,7 +142,7 @@ def _build() -> argparse.ArgumentParser:
     add("config", metavar="CONFIG", help="a TOML file, whose [model] is probed")
     add("--out", metavar="FILE", required=True, help="the file for model.neurons")
     add("--prompts", metavar="FILE", help="JSONL with a family and a prompt on each line")
-    add("--top", type=float, default=0.05, help="the share of a layer that is strong: 0.05")
+    add("--top", type=float, default=0.05, help="a layer's most active share; default: 0.05")
 
     _add_skills(commands.add_parser("skills", help="keep skills in a library, and search it"))
 
@@ -186,7 +186,7 @@ def _add_skills(parser: argparse.ArgumentParser) -> None:
         added.add_argument("--json", action="store_true", help="print the result as JSON")
         return added.add_argument
 
-    add = action("import", "add SKILL.md folders, with their files; it makes the library")
+    add = action("import", "add SKILL.md folders with their files, creating LIBRARY if needed")
     add("paths", metavar="PATH", nargs="+", help="a skill's folder, or any folder above some")
     add = action("export", "write a SKILL.md folder for each skill")
     add("--out", metavar="DIR", required=True, help="a new or empty folder")
@@ -197,7 +197,7 @@ def _add_skills(parser: argparse.ArgumentParser) -> None:
     add("query", metavar="TEXT")
     add("--by", choices=("words", "embeddings", "both"), default="words", help="default: words")
     add("--limit", type=int, default=5, metavar="N", help="default: 5")
-    add("--max-tokens", type=int, metavar="N", help="for all of their texts together")
+    add("--max-tokens", type=int, metavar="N", help="a limit on the found skills' total length")
     add("--family", help="only those for this family of tasks")
     action("history", "show a skill's versions, and where each came from")("name", metavar="NAME")
     action("audit", "screen for near-duplicates, secrets, hidden text and measured harm")
