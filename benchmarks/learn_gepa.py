@@ -11,6 +11,7 @@ short of the limit, so read each gain beside its calls. Run it again to resume.
 
 import argparse
 import json
+import shutil
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -39,12 +40,11 @@ SETTINGS = {
     "agent.prompts": "terse",
     "agent.max_solve_tokens": 16,
     "agent.max_curate_tokens": 256,
-    "learn.rounds": 40,  # which gives GEPA every training task
+    "learn.rounds": 40,  # so that every method has every training task
     "learn.batch": 3,
     "learn.attempts": 1,
     "learn.temperature": 0.3,
 }
-_MOST_ROUNDS = 40
 
 
 class Adapter:
@@ -93,7 +93,9 @@ class Adapter:
 def by_gepa(settings: dict, calls: int, out: Path) -> dict:
     import gepa
 
-    out.mkdir(parents=True, exist_ok=True)
+    # Begun afresh: the ledger of a broken run would stop GEPA before it had replayed that.
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir(parents=True)
     with ExitStack() as stack:
         job = stack.enter_context(
             open_job(ConfigReader.from_file(CONFIG).override(settings), None, None)
@@ -123,16 +125,10 @@ def by_gepa(settings: dict, calls: int, out: Path) -> dict:
 
 
 def by_learn(name: str, settings: dict, calls: int, out: Path) -> dict:
-    """With the most rounds that are expected to fit, and so as many training tasks as they take."""
-
-    def forecast(rounds: int):
-        asked = settings | {"learn.method": name, "learn.rounds": rounds}
-        with open_job(ConfigReader.from_file(CONFIG).override(asked), None, None) as job:
-            return job.forecast
-
-    fitting = (n for n in range(_MOST_ROUNDS, 1, -1) if forecast(n).learning(n).calls <= calls)
-    rounds, test = next(fitting, 1), int(forecast(1).verdict(0).calls)
-    own = settings | {"learn.method": name, "learn.rounds": rounds, "learn.max_calls": calls + test}
+    own = settings | {"learn.method": name}
+    with open_job(ConfigReader.from_file(CONFIG).override(own), None, None) as job:
+        test = int(job.forecast.verdict(0).calls)
+    own["learn.max_calls"] = calls + test
     verdict = skillrise.learn(CONFIG, out, own, resume=True)
     (skill,), kept = verdict.skills, [each.body for each in verdict.skills[0].rounds if each.kept]
     return {

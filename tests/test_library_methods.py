@@ -74,6 +74,12 @@ def test_lasting_habits_belong_to_the_family_in_every_split():
     tasks = [replace(t, seed=n) for s in ("train", "test") for n, t in enumerate(LASTING.tasks(s))]
     habits = {(task.family, LASTING.privileged(task)) for task in tasks}
     assert len(habits) == len({note for _, note in habits}) == 4
+    assert all(task.family in LASTING.reset(task).goal for task in tasks)
+
+
+def test_a_lasting_task_counts_once_in_an_evaluation():
+    played = skillrise.play("house", "idle", {"env.lasting": True}, split="test", episodes=96)
+    assert len(played) == len(LASTING.tasks("test")) == 48
 
 
 def test_skillrl_grows_only_when_due_and_only_where_training_fails():

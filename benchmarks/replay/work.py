@@ -3,6 +3,7 @@
 import resource
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from replay.workloads import Recorded, Workload
 
@@ -23,5 +24,8 @@ def calls_of(workload: Workload) -> list[Recorded]:
 
 
 def peak_gib() -> float:
+    """On Linux, getrusage would count the peak of the process that started this one."""
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 2**20
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**30 if sys.platform == "darwin" else 2**20)

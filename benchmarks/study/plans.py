@@ -164,8 +164,8 @@ RATES = {
     "keystone": (2e-4, 1e-3, 5e-3),
     "strongest": (2e-4, 1e-3, 5e-3),
 }
-# The middle of each grid, until NEURON_RATES is whole. Then take system_tables.best_rate.
-BEST_RATE = {"lora": 2e-4, "full": 3e-5, "keystone": 1e-3, "strongest": 1e-3}
+# What system_tables.best_rate finds, as a test checks.
+BEST_RATE = {"lora": 1e-4, "full": 1e-5, "keystone": 1e-3, "strongest": 1e-3}
 BEST_RATE |= {"random-16": BEST_RATE["keystone"], "random-256": BEST_RATE["strongest"]}
 
 

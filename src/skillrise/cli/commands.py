@@ -229,7 +229,7 @@ def _data(args: Namespace) -> None:
 def _init(args: Namespace) -> None:
     config, *others = (shlex.quote(str(file)) for file in skillrise.init(args.name, args.out))
     _say(f"Wrote {' and '.join([config, *others])}. Next:")
-    verb = "learn" if args.name.lower().startswith("learn") else "train"
+    verb = next(filter(args.name.lower().startswith, ("learn", "compare")), "train")
     _say(f"  skillrise check {config}\n  skillrise {verb} {config} --out runs/{args.name.lower()}")
 
 

@@ -26,7 +26,7 @@ class Environment(ABC):
     Config: ClassVar[type[EnvConfig]] = EnvConfig
     isolated: ClassVar[bool] = False
     """Give each instance a process, not a thread: for engines that are not thread-safe."""
-    generated: ClassVar[bool] = False
+    generated: bool = False
     """A task is a new problem under each `Task.seed`, so held-out sequences may reuse it."""
     downloads: ClassVar[Sequence[Download]] = ()
     """What `skillrise data` fetches into the folder that `env.data` defaults to."""

@@ -60,12 +60,11 @@ class House(Environment):
     """Find things in a house whose habits only the skill document can carry."""
 
     Config = HouseConfig
-    generated = True
 
     def __init__(self, config: HouseConfig) -> None:
         super().__init__(config)
         self.level, self._first_turns = config.level, config.first_turns
-        self._lasting = config.lasting
+        self._lasting, self.generated = config.lasting, not config.lasting
         self.ceiling = None if config.first_turns else 1.0
         self.rules = f"Open the {', '.join(PLACES[:-1])} or {PLACES[-1]}. " + (
             "Everything is kept in one of them."
@@ -76,6 +75,8 @@ class House(Environment):
         if self.level == 3:
             self.rules += " The machine always starts after the same two steps."
             self.chance /= math.perm(len(STEPS), PROCEDURE_LENGTH)
+        if self._lasting:  # the weights can hold the habits, so no rate is that of guessing
+            self.chance = None
 
     def tasks(self, split: Split) -> list[Task]:
         # All are equally hard. Left unstated, the difficulty would be measured.
@@ -96,6 +97,8 @@ class House(Environment):
         self._missing = list(COLOURS) if task.opener and self.level > 1 else [task.data["colour"]]
         wanted = f"{', '.join(self._missing)} {task.data['thing']}"
         goal = f"Find the {wanted}{', then start the machine' if self._habits.procedure else ''}."
+        if self._lasting:  # a library is searched by family, so every solver may know it
+            goal = f"{goal} It is a {task.family}."
         steps = range(len(self._habits.procedure))
         turns = len(PLACES) + sum(len(STEPS) - i for i in steps) if task.opener else 1 + len(steps)
         if task.opener and self._first_turns:
