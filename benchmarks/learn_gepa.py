@@ -1,7 +1,7 @@
 """Every method of `skillrise learn` beside GEPA: the same tasks, models and limit on calls.
 
     pip install gepa
-    transformers serve --port 8000 --dtype float32 &
+    transformers serve --port 8000 &
     python benchmarks/learn_gepa.py --url http://localhost:8000/v1
 
 GEPA plays through the same solver and grader, and writes with its own prompt. Each result is then
@@ -40,7 +40,6 @@ SETTINGS = {
     "agent.prompts": "terse",
     "agent.max_solve_tokens": 16,
     "agent.max_curate_tokens": 256,
-    "learn.rounds": 40,  # so that every method has every training task
     "learn.batch": 3,
     "learn.attempts": 1,
     "learn.temperature": 0.3,
@@ -117,6 +116,7 @@ def by_gepa(settings: dict, calls: int, out: Path) -> dict:
             seed=settings["seed"],
         )
     found = {"spent": asdict(adapter.ledger.spent), "skill": result.best_candidate["skill"]}
+    found["revisions"] = adapter.asked
     if not found["skill"].strip():
         return found | {"gain": None}
     folder = write_skill(replace(scope.start, body=found["skill"]), out / "skills")
@@ -133,6 +133,7 @@ def by_learn(name: str, settings: dict, calls: int, out: Path) -> dict:
     (skill,), kept = verdict.skills, [each.body for each in verdict.skills[0].rounds if each.kept]
     return {
         "spent": {"calls": verdict.spent.calls - test * bool(kept)},
+        "revisions": len(skill.rounds),
         "skill": kept[-1] if kept else "",
         "gain": asdict(skill.over_no_skill.gain) if kept else None,
     }
@@ -143,6 +144,7 @@ def main(argv=None) -> dict:
     parser.add_argument("--url", required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--calls", type=int, default=160)
+    parser.add_argument("--rounds", type=int, default=40, help="40 holds every training task")
     parser.add_argument("--methods", nargs="+", default=[*known_strategies(), "gepa"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("runs/learn-gepa"))
@@ -152,14 +154,18 @@ def main(argv=None) -> dict:
     shared = {
         "model": args.model,
         "calls": args.calls,
+        "rounds": args.rounds,
         "gepa": version("gepa"),
         "machine": machine(),
     }
     for seed, name in ((seed, name) for seed in args.seeds for name in args.methods):
-        if (key := f"{Path(args.model).name}-{args.calls}-{name}-{seed}") not in results:
+        if (
+            key := f"{Path(args.model).name}-{args.calls}-{args.rounds}-{name}-{seed}"
+        ) not in results:
             settings = SETTINGS | {"server.url": args.url, "server.model": args.model, "seed": seed}
-            work = (settings, args.calls, args.out / key)
-            results[key] = shared | (by_gepa(*work) if name == "gepa" else by_learn(name, *work))
+            work = (settings | {"learn.rounds": args.rounds}, args.calls, args.out / key)
+            found = by_gepa(*work) if name == "gepa" else by_learn(name, *work)
+            results[key] = shared | {"method": name, "seed": seed} | found
             args.results.write_text(json.dumps(results, indent=1) + "\n")
         print(key, results[key]["spent"], results[key]["gain"], flush=True)
     return results

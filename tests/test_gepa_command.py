@@ -36,7 +36,7 @@ def test_both_find_the_rule_within_the_same_limit(tmp_path, monkeypatch):
                 tmp_path / "results.json",
             ]
             found = main([*map(str, places), "--methods", name, "--seeds", "0", "--calls", "80"])
-        result = found[f"SmolLM2-360M-Instruct-80-{name}-0"]
+        result = found[f"SmolLM2-360M-Instruct-80-40-{name}-0"]
         assert (result["skill"], result["gain"]["value"]) == (RULE, 1)
         assert (
             len(server.requests) - 2 * result["gain"]["sequences"] == result["spent"]["calls"] <= 80

@@ -53,3 +53,8 @@ def test_the_control_of_agentopsd_has_its_settings(study):
         for settings in [each.overrides(next(iter(each.rows)), 0) | {"method.name": "grpo"}]
     )
     assert ours == control
+
+
+def test_each_tuning_has_the_rate_that_was_best_on_validation(study):
+    plans, best = study("plans"), study("system_tables").best_rate
+    assert [plans.BEST_RATE[kind] for kind in plans.RATES] == list(map(best, plans.RATES))

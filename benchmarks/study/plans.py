@@ -165,7 +165,7 @@ RATES = {
     "strongest": (2e-4, 1e-3, 5e-3),
 }
 # What system_tables.best_rate finds, as a test checks.
-BEST_RATE = {"lora": 1e-4, "full": 1e-5, "keystone": 1e-3, "strongest": 1e-3}
+BEST_RATE = {"lora": 1e-4, "full": 1e-5, "keystone": 2e-4, "strongest": 5e-3}
 BEST_RATE |= {"random-16": BEST_RATE["keystone"], "random-256": BEST_RATE["strongest"]}
 
 
@@ -189,8 +189,11 @@ NEURON_RATES = Study(
 NEURONS = Study(
     "neurons",
     NEURON_RATES.config,
-    {kind: Row(SEEDS, _tuned(kind, rate)) for kind, rate in BEST_RATE.items()},
-    _UNWATCHED,
+    {
+        kind: Row(ONE_SEED if kind == "random-16" else SEEDS, _tuned(kind, rate))
+        for kind, rate in BEST_RATE.items()
+    },
+    _UNWATCHED | {"eval.sequences": 48},
 )
 
 LIBRARY = Study(
