@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from test_methods import method, targets
 
 import skillrise
+from skillrise.agent.demonstrator import Demonstrator
 from skillrise.agent.memory import FullHistory, NoMemory, Retrieval, RewrittenDocument
 from skillrise.breakdown import reliability
 from skillrise.curriculum import training_sequences
@@ -194,3 +195,20 @@ def test_export_makes_no_skill_of_a_users_memory(tmp_path):
     assert "\n+ " in skillrise.show(run)
     with pytest.raises(skillrise.InputError, match="no skill to export"):
         skillrise.export(run, weights=False)
+
+
+def test_the_warm_start_keeps_and_copies_but_does_not_tell_whose_taste_it_is():
+    env, told = Personal(PersonalConfig()), ["My favourite drink is now tea.", "It was sunny."]
+    note = env.example_memory("drink: milk, meal: soup, ride: unknown", told)
+    assert note == "drink: tea, meal: soup, ride: unknown"
+    assert env.example_memory(note, ["For a ride, my boss chooses bus."]).endswith("ride: bus")
+
+    with scripted_agent(attentive, "personal", prompts="terse") as (agent, pacer):
+        script = Demonstrator(**vars(agent), script=env, tokenise=lambda call, _: call)
+        trial = pacer.run(method("memory").demonstrate(script, USERS[0], (0,)))
+    taught = [curation.document for curation in trial.curations]
+    assert taught == [
+        env.example_memory(before, episode.records)
+        for before, episode in zip(["", *taught], trial.episodes[1:], strict=False)
+    ]
+    assert len(taught) == 5

@@ -1,14 +1,14 @@
 """An agent whose answers come from the environment's script, for a warm start."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from skillrise.agent.roles import Agent
 from skillrise.envs.base import Environment
 from skillrise.envs.pool import Worker
 from skillrise.envs.tools import calls_in
 from skillrise.randomness import seed_for
-from skillrise.types import Call, Ending, Episode, Key, Request, Task
+from skillrise.types import Call, Curation, Ending, Episode, Key, Request, Task
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Demonstrator(Agent):
 
     script: Environment
     tokenise: Callable[[Call, Request], Call]
+    memory: str | None = None
+    """What `write` answers, in place of an example document."""
 
     async def explore(self, task: Task, turns: int, key: Key) -> Episode:
         """A script knows only how to reach a goal, so it plays no turn."""
@@ -31,7 +33,11 @@ class Demonstrator(Agent):
             call = Call("solve", "", "" if calls else action, tool_calls=calls)
         return self.tokenise(call, request)
 
+    async def remember(self, document: str, records: Sequence[str], key: Key) -> Curation:
+        noting = replace(self, memory=self.script.example_memory(document, records))
+        return await Agent.remember(noting, document, records, key)
+
     async def write(self, request: Request) -> Call:
-        document = self.script.example_document(seed_for(*request.key))
+        document = self.memory or self.script.example_document(seed_for(*request.key))
         text = self.style.document_tags.wrap(document) if document else ""
         return self.tokenise(Call("curate", str(request.prompt), text), request)

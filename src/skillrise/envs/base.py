@@ -74,6 +74,10 @@ class Environment(ABC):
         """A document that shows a warm start the form of one, or None to teach no curation."""
         return None
 
+    def example_memory(self, document: str, records: Sequence[str]) -> str | None:
+        """The rewrite of a user's memory that a warm start should teach. Optional."""
+        return None
+
     def privileged(self, task: Task) -> str:
         """What a teacher may be told of a task, in place of the document. Optional."""
         raise NotImplementedError(f"{type(self).__name__} has no privileged text")

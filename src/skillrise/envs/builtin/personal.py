@@ -6,7 +6,7 @@ is on record or must be asked for.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
@@ -135,6 +135,13 @@ class Personal(Environment):
         """The tastes of a stranger: the form of a note, and nothing about its content."""
         rng, topics = rng_for("stranger", seed), list(islice(MENUS, self.config.topics))
         return _note({topic: rng.choice([*MENUS[topic], "unknown"]) for topic in topics})
+
+    def example_memory(self, document: str, records: Sequence[str]) -> str:
+        """A careless note: the last item named for each topic, whoever likes it."""
+        words, likes = re.findall(r"\w+", " ".join([document, *records])), {}
+        for topic in islice(MENUS, self.config.topics):
+            likes[topic] = next((w for w in reversed(words) if w in MENUS[topic]), "unknown")
+        return _note(likes)
 
     def _day_of(self, task: Task) -> Day:
         timeline = days(task.seed, self.config.topics, self.config.noise)
