@@ -1,7 +1,7 @@
 """An agent whose answers come from the environment's script, for a warm start."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from skillrise.agent.roles import Agent
 from skillrise.envs.base import Environment
@@ -17,7 +17,7 @@ class Demonstrator(Agent):
 
     script: Environment
     tokenise: Callable[[Call, Request], Call]
-    memory: str | None = None
+    memory: str | None = field(default=None, kw_only=True)
     """What `write` answers, in place of an example document."""
 
     async def explore(self, task: Task, turns: int, key: Key) -> Episode:
