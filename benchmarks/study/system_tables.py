@@ -4,6 +4,9 @@ import math
 import statistics
 from collections import Counter
 
+from skillrise.config_reader import ConfigReader
+from skillrise.curriculum import held_out_sequences
+from skillrise.plan import open_plan
 from skillrise.results import COVERAGE
 from study import stored
 from study.cells import comparison, lead, machines, success, table
@@ -95,6 +98,23 @@ def _memories() -> str:
     return table([*heads, "Commonest loss"], rows)
 
 
+def _careless() -> str:
+    """What the warm start's own script wins, on the test sequences of the study."""
+    with open_plan(ConfigReader.from_file(PERSONAL.config)) as plan:
+        env, config, wins = plan.env, plan.config, []
+        key, tasks = (config.eval.seed, "test", "cross"), plan.splits["test"]
+        for user in held_out_sequences(tasks, config.eval.sequences, config.eval_tasks, key, True):
+            note = ""
+            wins.append([])
+            for task in user[1:]:
+                note = env.example_memory(note, env.records(task))
+                env.reset(task)
+                while not ((outcome := env.step(env.demonstrate(note))).done or outcome.won):
+                    pass
+                wins[-1].append(outcome.won)
+    return f"The warm start's script, with its careless notes, wins {success([wins])}.\n"
+
+
 def _rates() -> str:
     results, rows = stored.results(NEURON_RATES), []
     for kind, rates in RATES.items():
@@ -104,7 +124,7 @@ def _rates() -> str:
             for rate, run in zip(rates, runs, strict=True)
         )
         rows.append([kind, *cells])
-    return table(["Tuning", "Rate: won, perplexity", *[""] * (len(rows[0]) - 2)], rows)
+    return table(["Tuning", "Low rate: won, perplexity", "Middle", "High"], rows)
 
 
 def best_rate(kind: str) -> float:
@@ -163,6 +183,7 @@ TABLES = {
     "memory machines": lambda: machines(PERSONAL),
     "memories": lambda: comparison(stored.results(PERSONAL)),
     "memory controls": _memories,
+    "careless": _careless,
     "neuron machines": lambda: machines(NEURON_RATES, NEURONS),
     "library machines": lambda: machines(SHORT, LIBRARY),
     "short runs": _short_runs,
