@@ -54,3 +54,10 @@ def test_bad_splits_are_named():
         check_families(TASKS, "train", 8, "K")
     with pytest.raises(InputError, match="has no tasks"):
         check_families([], "test", 1, "K")
+
+
+def test_spread_families_get_their_share_of_every_step():
+    steps = [training_sequences(TASKS, 6, 3, (step,), spread=True) for step in range(400)]
+    of_b = [sum(tasks[0].family == "b" for tasks in step) for step in steps]
+    assert set(of_b) == {1, 2} and sum(of_b) / 400 == pytest.approx(6 * 7 / 27, abs=0.07)
+    assert {step[0][0].family for step in steps} == {"a", "b"}

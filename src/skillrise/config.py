@@ -38,6 +38,7 @@ class TrainConfig(Section):
     groups: int = Field(default=16, ge=1, le=4096)
     trials: int = Field(default=8, ge=1, le=4096)
     tasks: Count = 3
+    spread_families: bool = False
     sequences: PathSetting = None
     measure_attempts: int = Field(default=4, ge=0, le=1000)
     temperature: Temperature = 1.0

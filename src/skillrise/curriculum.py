@@ -1,10 +1,11 @@
 """Tasks into families, sequences and disjoint splits."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, count, islice
+from itertools import accumulate, combinations, count, islice
 
 from skillrise.errors import InputError, counted
 from skillrise.randomness import rng_for, seed_for
@@ -63,7 +64,7 @@ def unused_families(tasks: Sequence[Task], split: Split, length: int) -> Iterato
 
 
 def training_sequences(
-    tasks: Sequence[Task], groups: int, length: int, key: Key
+    tasks: Sequence[Task], groups: int, length: int, key: Key, spread: bool = False
 ) -> list[TaskSequence]:
     """One step's sequences. A family is drawn in proportion to its size.
 
@@ -72,12 +73,22 @@ def training_sequences(
     """
     first_seed = seed_for(*key) // groups * groups
     members = list(families(tasks).values())
-    sequences = []
+    sizes = [len(family) for family in members]
+    dealt, sequences = _dealt(sizes, groups, key), []
     for group in range(groups):
         rng = rng_for(*key, group, "tasks")
-        (family,) = rng.choices(members, weights=[len(family) for family in members])
+        family = members[dealt[group]] if spread else rng.choices(members, weights=sizes)[0]
         sequences.append(_sequence(rng.sample(family, length), first_seed + group))
     return sequences
+
+
+def _dealt(sizes: Sequence[int], groups: int, key: Key) -> list[int]:
+    """Systematic sampling: each family gets its share of the groups, rounded up or down."""
+    rng, total = rng_for(*key, "families"), sum(sizes)
+    order = rng.sample(range(len(sizes)), len(sizes))
+    ends = list(accumulate(groups * sizes[family] for family in order))
+    points = range(rng.randrange(total), groups * total, total)
+    return rng.sample([order[bisect(ends, point)] for point in points], groups)
 
 
 def listed_sequences(

@@ -60,8 +60,8 @@ class Plan:
         """Batches count from 1, as steps do."""
         if self.listed:
             return listed_sequences(self.listed.sequences, groups, key, batch - 1)
-        length = self.config.train.tasks
-        return training_sequences(self.splits["train"], groups, length, (*key, batch))
+        length, spread = self.config.train.tasks, self.config.train.spread_families
+        return training_sequences(self.splits["train"], groups, length, (*key, batch), spread)
 
     @property
     def prompts_digest(self) -> str:
