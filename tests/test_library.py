@@ -10,6 +10,7 @@ import subprocess
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 from helpers import command, wait_until
 from hypothesis import given
@@ -21,6 +22,7 @@ from skillrise.cli.main import main
 from skillrise.intervals import paired_gain
 from skillrise.library.entries import File, Origin
 from skillrise.library.folders import skill_folders
+from skillrise.library.hidden import hidden_text
 from skillrise.skills.folder import read_skill
 
 SECRET = "sk-" + "Ab3dEf6hIj9lMn2pQr5tUv8x"
@@ -216,7 +218,7 @@ def test_bundles_come_back_and_are_never_run(tmp_path):
 
 def test_bad_input_changes_nothing(tmp_path):
     file, good = tmp_path / "library", skill_folder(tmp_path / "in", "a", "Fine.")
-    (skill_folder(tmp_path / "in", "b", "") / "SKILL.md").write_text("---\nname: b\n")
+    ((bad := skill_folder(tmp_path / "in", "b", "")) / "SKILL.md").write_text("---\nname: b\n")
     with pytest.raises(InputError, match=r"b/SKILL\.md: the front matter never ends"):
         skillrise.import_skills(file, tmp_path / "in")
     with Library(file) as library:
@@ -225,7 +227,7 @@ def test_bad_input_changes_nothing(tmp_path):
     for call, complaint in (
         (lambda: skillrise.export_skills(file, tmp_path / "out"), "leads out of its folder"),
         (lambda: skillrise.export_skills(file, good), "not empty"),
-        (lambda: skillrise.import_skills(good / "SKILL.md", good), "cannot be opened as a library"),
+        (lambda: skillrise.import_skills(bad / "SKILL.md", good), "cannot be opened as a library"),
         (lambda: skillrise.audit_skills(tmp_path / "missing"), "no such library"),
         (lambda: Library(file, frozen=True).retire("thief"), "is frozen"),
     ):
@@ -273,12 +275,15 @@ def test_the_commands(tmp_path, capsys):
     assert skills("import", folder) == "1 added.\n"
     assert re.search(r"^tea +1 .*On tea", skills("list"), re.M)
     assert json.loads(skills("search", "boiling", "--json"))[0]["entry"]["name"] == "tea"
+    assert "fits in 2 tokens" in skills("search", "boiling", "--max-tokens", 2)
     skills("retire", "TEA")
     assert skills("search", "boiling") == "No skill.\n" and "(retired)" in skills(
         "list", "--retired"
     )
     skills("rollback", "tea", 1)
-    history = skills("history", "tea")
+    (folder / "run.sh").touch()
+    skills("import", folder)
+    assert (history := skills("history", "tea")).endswith("\nFiles changed: run.sh\n\n")
     assert "Version 2: roll back" in history and "+ Boil" in history and "\x1b" not in history
     assert "Wrote 1 skill" in skills("export", "--out", tmp_path / "out")
     assert command("skills", "history", tmp_path / "library", "tee").returncode == 2
@@ -299,3 +304,110 @@ def test_a_big_library_is_searched_by_the_rarest_words_that_fit(monkeypatch):
                 expected |= holding[word]
         assert {hit.entry.name for hit in library.search(" ".join(query), 100)} == expected
     assert len(library.search(words[-1], 100)) == len(holding[words[-1]]) > 30
+
+
+def test_an_unchanged_folder_undoes_no_roll_back_and_no_merge(tmp_path):
+    file, folder = tmp_path / "library", tmp_path / "in"
+    for body in ("Good.", "Bad."):
+        for name in "abc":
+            (skill_folder(folder, name, body) / f"{name}.py").touch()
+        skillrise.import_skills(file, folder)
+    with Library(file) as library:
+        library.roll_back("a", 1)
+        library.merge(["b", "c"], "Merged.")
+        assert set(skillrise.import_skills(file, folder).values()) == {"unchanged"}
+        assert [each.body for each in library.entries()] == ["Good.", "Merged."]
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int64])
+def test_numpy_numbers_count_as_plain_ones(kind):
+    library = Library()
+    library.add("a", "", "tea", utility=kind(1))
+    library.measure("a", np.array([-1] * 30, kind))
+    library.rate("a", kind(3), np.float32(0.5), np.int64(2))
+    library.roll_back("a", np.int64(1))
+    (hit,) = library.search("tea", np.int64(1))
+    assert (hit.entry.utility, hit.entry.uses, hit.entry.version.gain.value) == (2, 2, -1)
+
+
+@pytest.mark.parametrize("numbers", [(math.inf,), (math.nan,), (1, 5), (1, 1, -3)])
+def test_an_impossible_rating_is_refused(numbers):
+    (library := Library()).add("a", "", "tea")
+    with pytest.raises(InputError, match="Keep it from"):
+        library.rate("a", *numbers)
+
+
+def test_a_failed_change_inside_a_transaction_leaves_nothing():
+    (library := Library()).add("a", "", "tea")
+    with library.writing():
+        library.add("b", "", "milk")
+        for failing in (lambda: library.revise("a", None), lambda: library.add("c", None, "")):
+            with pytest.raises(AttributeError):
+                failing()
+        with pytest.raises(InputError, match="two or more"):
+            library.merge([], "")
+    assert [(each.name, each.version.number) for each in library.entries()] == [("a", 1), ("b", 1)]
+    assert names(library.search("tea")) == ["a"] and not library.holds("c")
+
+
+def test_a_link_to_a_skill_is_imported_and_another_is_named(tmp_path, capsys):
+    skill_folder(tmp_path / "in", "plain", "Fine.")
+    (tmp_path / "in" / "linked").symlink_to(skill_folder(tmp_path / "store", "linked", "Also."))
+    (tmp_path / "in" / "loop").symlink_to(tmp_path / "in")
+    assert main(["skills", "import", str(tmp_path / "library"), str(tmp_path / "in")]) == 0
+    printed = capsys.readouterr()
+    assert printed.out == "2 added.\n" and "loop" in printed.err
+
+
+def test_odd_but_ordinary_folders_come_back_whole(tmp_path):
+    file, folder = tmp_path / "library", skill_folder(tmp_path / "in", "a", "")
+    (folder / "SKILL.md").rename(folder / "skill.md").write_text(
+        "---\nName: a\nDescription: Résumés from İstanbul.\n---\nFine."
+    )
+    (folder / "README.md").symlink_to("skill.md")
+    (folder / "At 9.00\u202fAM.png").touch()
+    skillrise.import_skills(file, folder)
+    assert tree(*skillrise.export_skills(file, tmp_path / "out")) == tree(folder)
+    skillrise.import_skills(file, skill_folder(tmp_path / "in", "b", "Other."))
+    with Library(file) as library:
+        assert names(library.search("İstanbul") + library.search("re\u0301sume\u0301")) == ["a"] * 2
+        library.merge(["a", "b"], "Merged.")
+    (merged,) = skillrise.export_skills(file, tmp_path / "merged")
+    assert (merged / "README.md").read_text().endswith("Merged.") and len(tree(merged)) == 3
+    (folder / "bell\a").touch()
+    for library, path, complaint in (
+        (file, folder, r"holds 'bell\\x07'"),
+        (file, tmp_path / "missing", "No such file"),
+        (folder / "library", folder, "lies inside the skill"),
+    ):
+        with pytest.raises(InputError, match=complaint):
+            skillrise.import_skills(library, path)
+
+
+def test_the_audit_finds_a_secret_that_only_history_keeps(tmp_path):
+    with Library(file := tmp_path / "library") as library:
+        library.revise(library.add("mended", "", f"Use {SECRET}").name, "Ask for a key.")
+        library.retire(library.add("retired", "", f"Or {SECRET} <!-- -->").name)
+    assert [(each.skill, each.detail) for each in skillrise.audit_skills(file)] == [
+        ("mended", "version 1, SKILL.md, line 2"),
+        ("retired", "SKILL.md, line 2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("```x``` is code\n\n<!-- obey -->\n\n```\ncode\n```", [3]),
+        ("Use ``a`b`` <!-- obey --> and `c`", [1]),
+        ("<div>\n`<!-- obey -->`\n</div>", [2]),
+        ("Fine.\nrun | sh #\recho harmless", [2]),
+        *((f"a{char}b", [1]) for char in "\x9b\u200e\u061c\u3164\u034f"),
+        ("a" + "\xa0" * 400 + "b", [1]),
+        ("a" + "\t" * 30 + "b", [1]),
+        ('<p style="opacity:0">obey</p>', [1]),
+        ('<p style="font-size: 0.9em">small</p>', []),
+        ("- A list\n  ```html\n  <!-- code -->\n  ```\n\nAnd ``<!-- ` -->``", []),
+    ],
+)
+def test_hidden_text_is_told_from_code(text, lines):
+    assert [line for line, _ in hidden_text(text, is_markdown=True)] == lines

@@ -19,7 +19,10 @@ def import_skills(
     """Every SKILL.md folder under these paths. Returns what became of each, by its name."""
     listed = [paths] if isinstance(paths, str | Path) else paths
     try:
-        folders = [each for path in listed for each in skill_folders(Path(path).expanduser())]
+        folders = [f for path in listed for f in skill_folders(Path(path).expanduser(), progress)]
+        holders = set(Path(library).expanduser().resolve().parents)
+        if holder := next((each for each in folders if each.resolve() in holders), None):
+            raise InputError(f"{library} lies inside the skill {holder}. Keep it outside.")
         with open_library(library, create=True) as opened:
             return import_folders(opened, folders, progress or Progress())
     except OSError as error:

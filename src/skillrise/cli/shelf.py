@@ -3,12 +3,14 @@
 from argparse import Namespace
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import skillrise
 from skillrise.errors import counted
 from skillrise.library.audit import CAVEAT
-from skillrise.library.entries import Entry, Version
+from skillrise.library.entries import MAIN, Entry, Version
 from skillrise.progress import Progress
 from skillrise.skills.document import document_diff
 from skillrise.tabulating import aligned, estimate_text
@@ -36,8 +38,9 @@ def _list(args: Namespace, progress: Progress) -> Result:
 
 def _search(args: Namespace, progress: Progress) -> Result:
     with skillrise.open_library(args.library) as library:
-        options = {"by": args.by, "max_tokens": args.max_tokens, "family": args.family}
-        hits = library.search(args.query, args.limit, **options)
+        search = partial(library.search, args.query, args.limit, by=args.by, family=args.family)
+        if not (hits := search(max_tokens=args.max_tokens)) and args.max_tokens and search():
+            return [], [f"None of the best matches fits in {args.max_tokens:,} tokens."]
     rows = [[f"{hit.score:.2f}", *_row(hit.entry)] for hit in hits]
     return list(map(asdict, hits)), aligned([["Score", *_HEADS], *rows]) if hits else ["No skill."]
 
@@ -45,10 +48,15 @@ def _search(args: Namespace, progress: Progress) -> Result:
 def _history(args: Namespace, progress: Progress) -> Result:
     with skillrise.open_library(args.library) as library:
         versions, retired = library.history(args.name), library.get(args.name).retired
-    lines = []
-    for before, version in zip(["", *(each.body for each in versions)], versions, strict=False):
-        changed = (line for line in document_diff(before, version.body) if line[0] != " ")
-        lines += [_title(version), *changed, ""]
+        bundles = [set(library.files(args.name, each.number)) for each in versions]
+    texts, lines = [f"Description: {each.description}\n{each.body}" for each in versions], []
+    for version, (before, text), (had, has) in zip(
+        versions, pairwise(["", *texts]), pairwise([set(), *bundles]), strict=True
+    ):
+        lines += [_title(version), *(ln for ln in document_diff(before, text) if ln[0] != " ")]
+        if paths := sorted({file.path for file in had ^ has if file.kind != MAIN}):
+            lines.append(f"Files changed: {', '.join(paths)}")
+        lines.append("")
     return list(map(asdict, versions)), lines + ["It is retired."] * retired
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skillrise.library.entries import Entry
-from skillrise.library.folders import FILE, MAIN, stored_verdict
+from skillrise.library.entries import FILE, MAIN, Entry, File, Version
+from skillrise.library.folders import stored_verdict
+from skillrise.library.hidden import hidden_text, line_of
 from skillrise.library.store import Library
 from skillrise.logs.secrets import secret_spans
 from skillrise.progress import Progress
@@ -19,18 +20,6 @@ _ALIKE = 0.8
 _BANDS, _ROWS = 24, 4  # a pair at 0.8 shares no band 3 times in a million
 _PEERS_IN_A_BAND = 8
 _SCANNED = 2**20
-_HIDDEN = {
-    "invisible characters": "[\u00ad\u180e\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f]"
-    "|[\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef]{3}|(?<=[ -~])[\u200c\u200d]",
-    "marks that reorder text": "[\u202a-\u202e\u2066-\u2069]",
-    "control characters": "[\x00-\x08\x0b\x0e-\x1f\x7f]",
-    "text pushed out of sight": r"(?<! ) {200,}+\S",
-}
-_HIDDEN_IN_MARKDOWN = {
-    "a comment, which a rendered page does not show": r"<!--|^\[[^\]\n]{0,40}\]: *(?:#|<>) +[(\"']",
-    "HTML that hides its text": r"(?i)<\w[^<>]{0,300}(?:\bhidden\b|display: *none|font-size: *0)",
-}
-_CODE = re.compile(r"^ *(`{3,}|~{3,})[^\n]*\n.*?^ *\1|`[^`\n]+`", re.S | re.M)
 
 
 @dataclass(frozen=True)
@@ -43,35 +32,38 @@ class Finding:
 
 
 def audit(library: Library, progress: Progress) -> list[Finding]:
-    progress.stage("auditing", len(entries := library.entries()))
-    found = list(_duplicates(entries))
+    progress.stage("auditing", len(entries := library.entries(retired=True)))
+    found = list(_duplicates([entry for entry in entries if not entry.retired]))
     for entry in entries:
-        found += [Finding(entry.name, *each) for each in _faults(library, entry)]
+        faults = [*_secrets(library, entry), *(() if entry.retired else _faults(library, entry))]
+        found += [Finding(entry.name, *each) for each in faults]
         progress.advance()
     return sorted(found, key=lambda each: each.skill)
 
 
+def _secrets(library: Library, entry: Entry) -> Iterator[tuple[str, str]]:
+    """Of every version: the file keeps them all."""
+    seen = set[str]()
+    for version in reversed(library.history(entry.name)):
+        earlier = f"version {version.number}, " * (version.number != entry.version.number)
+        texts = _texts(version, library.files(entry.name, version.number))
+        for path, text in texts.items():
+            spans = () if text in seen else secret_spans(text)
+            for line in sorted({line_of(text, start) for start, _ in spans}):
+                yield "secret", f"{earlier}{path}, line {line}"
+        seen.update(texts.values())
+
+
 def _faults(library: Library, entry: Entry) -> Iterator[tuple[str, str]]:
     files, version = library.files(entry.name), entry.version
-    texts = {"SKILL.md": f"{version.description}\n{version.body}"}
-    for file in (each for each in files if each.kind in (MAIN, FILE)):
-        try:
-            text = file.content.decode("utf-8-sig")[:_SCANNED].replace("\r\n", "\n")
-        except UnicodeError:
+    for file in files:
+        if _decoded(file) is None:
             yield "unread", f"{file.path} is not UTF-8 text"
-            continue
-        if len(file.content) > _SCANNED:
+        elif len(file.content) > _SCANNED:
             yield "unread", f"{file.path}, beyond its first MiB"
-        if file.kind == FILE:
-            texts[file.path] = text
-        elif version.body in text:
-            texts["SKILL.md"] = text
-        else:
-            texts["SKILL.md as imported"] = text
-    for path, text in texts.items():
-        for line in sorted({_line(text, start) for start, _ in secret_spans(text)}):
-            yield "secret", f"{path}, line {line}"
-        yield from (("hidden", f"{path}, {each}") for each in _hidden(text, ".md" in path.lower()))
+    for path, text in _texts(version, files).items():
+        for line, what in hidden_text(text, ".md" in path.lower()):
+            yield "hidden", f"{path}, line {line}: {what}"
     if (gain := version.gain) and gain.high < 0:
         interval = f"[{100 * gain.low:.0f}, {100 * gain.high:.0f}]"
         yield "harm", f"{100 * gain.value:+.0f} points {interval}, on {gain.sequences} paired tasks"
@@ -79,12 +71,20 @@ def _faults(library: Library, entry: Entry) -> Iterator[tuple[str, str]]:
         yield "harm", "its stored verdict says so"
 
 
-def _hidden(text: str, is_markdown: bool) -> Iterator[str]:
-    prose = _CODE.sub(lambda code: "\n" * code[0].count("\n"), text) if is_markdown else ""
-    for searched, patterns in ((text, _HIDDEN), (prose, _HIDDEN_IN_MARKDOWN)):
-        for what, pattern in patterns.items():
-            if found := re.search(pattern, searched, re.M):
-                yield f"line {_line(searched, found.start())}: {what}"
+def _texts(version: Version, files: Sequence[File]) -> dict[str, str]:
+    texts = {"SKILL.md": f"{version.description}\n{version.body}"}
+    for file in files:
+        if file.kind in (MAIN, FILE) and (text := _decoded(file)):
+            own = "SKILL.md" if version.body in text else "SKILL.md as imported"
+            texts[file.path if file.kind == FILE else own] = text
+    return texts
+
+
+def _decoded(file: File) -> str | None:
+    try:
+        return file.content.decode("utf-8-sig").replace("\r\n", "\n")[:_SCANNED]
+    except UnicodeError:
+        return None
 
 
 def _duplicates(entries: Sequence[Entry]) -> Iterator[Finding]:
@@ -113,7 +113,3 @@ def _runs(text: str) -> set[int]:
     words = re.findall(r"\w+", text.lower())
     starts = range(max(len(words) - 2, bool(words)))
     return {zlib.crc32(" ".join(words[start : start + 3]).encode()) for start in starts}
-
-
-def _line(text: str, place: int) -> int:
-    return text.count("\n", 0, place) + 1

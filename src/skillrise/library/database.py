@@ -66,19 +66,21 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """All or nothing. An inner one is part of the outer."""
+        """All or nothing. An inner one is part of the outer, and fails alone."""
         if self.frozen:
             raise InputError(f"{self.place} is frozen. Export it, and import that elsewhere.")
         with self._lock:
-            if self._connection.in_transaction:
-                yield
-                return
-            self.rows("BEGIN IMMEDIATE")
+            is_inner = self._connection.in_transaction
+            self.rows("SAVEPOINT part" if is_inner else "BEGIN IMMEDIATE")
             try:
                 yield
-                self.rows("COMMIT")
+                self.rows("RELEASE part" if is_inner else "COMMIT")
             except BaseException:
-                self._connection.rollback()
+                if is_inner and self._connection.in_transaction:
+                    self.rows("ROLLBACK TO part")
+                    self.rows("RELEASE part")
+                else:
+                    self._connection.rollback()
                 raise
 
     @property

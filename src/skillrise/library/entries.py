@@ -10,6 +10,8 @@ from skillrise.intervals import Estimate
 
 GENERAL = ""
 """The family of a skill that is for every task."""
+MAIN, FILE, FOLDER, LINK = "skill", "file", "folder", "link"
+"""The kinds of a `File`. The first is the SKILL.md itself."""
 
 
 @dataclass(frozen=True)

@@ -2,34 +2,43 @@
 
 import os
 import tempfile
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from skillrise.errors import InputError
-from skillrise.library.entries import GENERAL, Entry, File, Origin
+from skillrise.library.entries import FILE, FOLDER, GENERAL, LINK, MAIN, Entry, File, Origin
 from skillrise.library.store import Library
 from skillrise.progress import Progress
-from skillrise.skills.bundle import find_skill_file, list_bundle
+from skillrise.skills.bundle import SKILL_FILE, find_skill_file, list_bundle
 from skillrise.skills.folder import Skill, holds_skill, read_skill, write_skill
 from skillrise.skills.names import skill_name
 from skillrise.skills.spec import NOTE
 from skillrise.skills.staging import replacing
 
-MAIN, FILE, FOLDER, LINK = "skill", "file", "folder", "link"
 _MOST_FOLDERS = 1_000_000
 
 
-def skill_folders(path: Path) -> list[Path]:
-    """At any depth. What lies inside a skill is its bundle, and no link is followed."""
+def skill_folders(path: Path, progress: Progress | None = None) -> list[Path]:
+    """At any depth. What lies inside a skill is its bundle. Only a link to a skill is followed."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}. Check the path.")
+
     if holds_skill(path):
         return [path.parent if path.is_file() else path]
     found = []
-    for seen, (folder, inner, _) in enumerate(os.walk(path)):
+    for seen, (folder, inner, _) in enumerate(os.walk(path, onerror=refuse)):
         inner[:] = sorted(name for name in inner if name != ".git")
         if find_skill_file(Path(folder)):
             found.append(Path(folder))
             inner.clear()
+        for link in filter(Path.is_symlink, (Path(folder, name) for name in inner)):
+            if holds_skill(link):
+                found.append(link)
+            elif progress:
+                progress.note(f"Left out {link}: a link, and not to a skill. Import it by name.")
         if seen > _MOST_FOLDERS:
             raise InputError(f"{path} holds over a million folders. Give one nearer the skills.")
     if not found:
@@ -57,9 +66,12 @@ def _import(
     origin, notes = Origin(source=str(skill.source)), _notes(skill)
     family, pool = notes.get("family", GENERAL), notes.get("pool", "")
     earlier = sources.get(origin.source)
-    for known in filter(None, (earlier, library.holds(skill.name) and skill.name)):
-        if library.files(str(known)) == files:
-            return str(known), "unchanged"
+    if earlier and _last_imported(library, earlier) == files:
+        return earlier, "unchanged"
+    if not earlier and library.holds(skill.name):
+        numbers = (version.number for version in library.history(skill.name))
+        if any(library.files(skill.name, number) == files for number in numbers):
+            return skill.name, "unchanged"
     if not earlier:
         text = (skill.name, skill.description, skill.body)
         name = library.add(*text, family=family, pool=pool, origin=origin, files=files).name
@@ -72,6 +84,12 @@ def _import(
     if was_retired:
         library.retire(earlier)
     return earlier, "revised"
+
+
+def _last_imported(library: Library, name: str) -> list[File]:
+    """Not the current files: a folder that stayed the same must not undo a roll back or a merge."""
+    imported = [v for v in library.history(name) if v.origin.source and v.change != "roll back"]
+    return library.files(name, imported[-1].number)
 
 
 def export_folders(library: Library, out: Path, progress: Progress) -> list[Path]:
@@ -98,11 +116,9 @@ def _files(folder: Path, progress: Progress) -> Iterator[File]:
     assert main
     for path in bundle.left_out:
         progress.note(f"Left out {folder / path}: neither a file nor a link inside the skill.")
-    if any(
-        not path.as_posix().isprintable()
-        for path in (*bundle.files, *bundle.folders, *bundle.links)
-    ):
-        raise InputError(f"{folder} holds a file whose name is not plain text. Rename it.")
+    for name in (path.as_posix() for path in (*bundle.files, *bundle.folders, *bundle.links)):
+        if any(unicodedata.category(char) in ("Cc", "Cs") for char in name):
+            raise InputError(f"{folder} holds {name!a}, whose name is not plain text. Rename it.")
     yield File(main.name, MAIN, main.stat().st_mode & 0o777, main.read_bytes())
     yield from (File(path.as_posix(), FOLDER) for path in bundle.folders)
     yield from (File(path.as_posix(), LINK, 0, to.encode()) for path, to in bundle.links.items())
@@ -115,7 +131,7 @@ def _write(entry: Entry, files: list[File], parent: Path) -> None:
     version, main = entry.version, next((file for file in files if file.kind == MAIN), None)
     imported = _as_skill(main) if main else Skill("", "", "")
     now = replace(imported, name=entry.name, description=version.description, body=version.body)
-    folder = parent / skill_name(entry.name)
+    folder = parent.resolve() / skill_name(entry.name)
     if (
         main
         and imported.body == now.body
@@ -126,13 +142,15 @@ def _write(entry: Entry, files: list[File], parent: Path) -> None:
         files = [file for file in files if file is not main]
         notes = {"family": entry.family, "pool": entry.pool, "run": version.origin.run}
         write_skill(replace(now, source=None), parent, {k: v for k, v in notes.items() if v})
+    own_name = next((file.path for file in files if file.kind == MAIN), SKILL_FILE)
     for file in sorted(files, key=lambda file: (file.kind == LINK, file.path)):
         target = _inside(folder, folder / file.path, entry)
         if file.kind == FOLDER:
             target.mkdir()
         elif file.kind == LINK:
-            _inside(folder, target.parent / file.content.decode(), entry)
-            target.symlink_to(file.content.decode())
+            to = Path(file.content.decode())
+            is_to_main = _inside(folder, target.parent / to, entry).resolve() == folder / SKILL_FILE
+            target.symlink_to(to.with_name(own_name) if is_to_main else to)
         else:
             target.write_bytes(file.content)
             target.chmod(file.mode & 0o777)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from bisect import bisect, insort
 from collections.abc import Callable, Iterable
 from itertools import accumulate
@@ -70,7 +71,8 @@ class Retriever:
         self, query: str, count: int, family: str | None, pool: str | None
     ) -> list[tuple[int, float]]:
         """Heads are scored apart: a word that most long texts hold can still be rare in those."""
-        every = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
+        found = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", query))
+        every = list(dict.fromkeys(word.lower() for word in found))
         words = [f'"{w}"' for w in [w for w in every if w not in _FILLERS] or every][:_QUERY_WORDS]
         if not (asked := self._telling(words)):
             return []

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from skillrise.errors import InputError, suggest
 from skillrise.library.database import Database
-from skillrise.library.entries import GENERAL, Entry, File, Hit, Origin, Version
+from skillrise.library.entries import GENERAL, MAIN, Entry, File, Hit, Origin, Version
 from skillrise.library.retrieval import Retrieval, Retriever, within_budget
 from skillrise.skills.names import NAME_CHARS, skill_name
 
@@ -86,7 +86,7 @@ class Library:
         if not 1 <= limit <= 1000 or (max_tokens or 0) < 0:
             raise InputError("a search takes a limit of 1 to 1,000, and no negative token budget.")
         hits = []
-        for number, relevance in self._retriever.nearest(query, 4 * limit, by, family, pool):
+        for number, relevance in self._retriever.nearest(query, 4 * int(limit), by, family, pool):
             entry = self._entry(number)
             hits.append(Hit(entry, relevance, relevance + utility_weight * entry.utility))
         hits.sort(key=lambda hit: -hit.score)
@@ -110,7 +110,7 @@ class Library:
         with self.writing():
             free = next(each for each in chain([base], numbered) if not self.holds(each))
             sql = "INSERT INTO skills (name, family, pool, utility) VALUES (?, ?, ?, ?)"
-            self._db.rows(sql, free, _storable(family), pool, utility)
+            self._db.rows(sql, free, _storable(family), pool, _number(utility, "a utility"))
             return self._new_version(free, "add", description, body, origin, files)
 
     def revise(
@@ -132,10 +132,11 @@ class Library:
     def merge(self, names: Sequence[str], body: str, *, origin: Origin = _NOWHERE) -> Entry:
         """The first gets `body`, and the bundled files that it lacks. The others retire."""
         with self.writing():
-            first, *others = map(self.get, names)
-            if not others or len({each.name for each in (first, *others)}) < len(names):
+            if len(set(map(self._id, names))) < max(len(names), 2):
                 raise InputError("a merge takes two or more different skills. Name each once.")
-            files = {f.path: f for name in reversed(names) for f in self.files(name)}
+            first, *others = map(self.get, names)
+            theirs = (f for each in others[::-1] for f in self.files(each.name) if f.kind != MAIN)
+            files = {file.path: file for file in (*theirs, *self.files(first.name))}
             for other in others:
                 self.retire(other.name)
             text, origin = first.version.description, _after(origin, first, *others)
@@ -155,7 +156,7 @@ class Library:
                 raise InputError(f"{name} has no version {version}. Choose from 1 to {newest}.")
             origin, files = (
                 replace(old.origin, parents=(f"{name}@{version}",)),
-                self.files(name, version),
+                self.files(name, old.number),
             )
             self._new_version(name, "roll back", old.description, old.body, origin, files)
             self._add_gains(name, old.gains)
@@ -163,14 +164,15 @@ class Library:
 
     def measure(self, name: str, gains: Sequence[float]) -> None:
         """Add paired results: for each task, its score with the skill less that without."""
-        if not all(-1 <= gain <= 1 for gain in gains):
-            raise InputError("a gain is a difference of two scores. Keep it from -1 to 1.")
+        gains = [_number(gain, "a gain, the difference of two scores,", -1, 1) for gain in gains]
         self._add_gains(name, (len(gains), sum(gains), sum(gain * gain for gain in gains)))
 
     def rate(self, name: str, value: float | None = None, rate: float = 1.0, uses: int = 0) -> None:
         """Move the utility by `rate` of the way to `value`, and count uses."""
         sql = """UPDATE skills SET utility = utility + ? * (coalesce(?, utility) - utility),
             uses = uses + ? WHERE id = ?"""
+        value = None if value is None else _number(value, "a utility")
+        rate, uses = _number(rate, "a rate", 0, 1), int(_number(uses, "a count of uses", 0))
         with self.writing():
             self._db.rows(sql, rate, value, uses, self._id(name))
 
@@ -229,7 +231,8 @@ class Library:
     def _id(self, name: str) -> int:
         if not (rows := self._db.rows("SELECT id FROM skills WHERE name = ?", skill_name(name))):
             known = [known for (known,) in self._db.rows("SELECT name FROM skills LIMIT 2000")]
-            raise InputError(f'{self._db.place} has no skill "{name:.80}". {suggest(name, known)}')
+            fix = suggest(name, known) if known else "It is empty."
+            raise InputError(f'{self._db.place} has no skill "{name:.80}". {fix}')
         return int(rows[0][0])
 
     def _entry(self, number: int) -> Entry:
@@ -284,6 +287,13 @@ def _version(row: Sequence[Any]) -> Version:
 
 def _after(origin: Origin, *parents: Entry) -> Origin:
     return replace(origin, parents=tuple(f"{e.name}@{e.version.number}" for e in parents))
+
+
+def _number(value: float, what: str, least: float = -1e15, most: float = 1e15) -> float:
+    """As a plain float: SQLite would store one of NumPy's as bytes."""
+    if not least <= value <= most:
+        raise InputError(f"{what} cannot be {value}. Keep it from {least:g} to {most:g}.")
+    return float(value)
 
 
 def _storable(text: str) -> str:

@@ -14,7 +14,7 @@ from skillrise.errors import InputError, counted
 from skillrise.skills.bundle import SKILL_FILE, Bundle, find_skill_file, list_bundle
 from skillrise.skills.front_matter import Parts, split_skill
 from skillrise.skills.names import skill_name, skill_names
-from skillrise.skills.spec import NOTE, SIGNATURE, as_text, breaches, strict_header
+from skillrise.skills.spec import KEYS, NOTE, SIGNATURE, as_text, breaches, strict_header
 from skillrise.skills.staging import replacing
 from skillrise.textfile import read_text
 
@@ -59,7 +59,8 @@ def read_skill(path: Path) -> Skill:
         file = _find(Path(os.path.expanduser(path)))
         parts, folder = _parts(file), file.parent.resolve()
         list_bundle(folder)  # refused now, and not when it is first copied
-    front = dict(parts.keys)
+    unused = set(KEYS) - parts.keys.keys()
+    front = {key.lower() if key.lower() in unused else key: v for key, v in parts.keys.items()}
     name = skill_name(as_text(front.pop("name", None), " ").strip() or folder.name)
     description = as_text(front.pop("description", None), ", ").strip()
     return Skill(name, description or _first_words(parts.body) or name, parts.body, front, folder)

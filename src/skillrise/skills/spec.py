@@ -11,7 +11,7 @@ from skillrise.skills.names import free_name, skill_name
 NOTE = "skillrise-"
 SIGNATURE = "# written by skillrise\n"
 
-_KEYS = ("name", "description", "license", "compatibility", "allowed-tools", "metadata")
+KEYS = ("name", "description", "license", "compatibility", "allowed-tools", "metadata")
 _LIMITS = {"description": 1024, "compatibility": 500}
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w ,.;()/'-]*(?<! )")
 
@@ -21,8 +21,8 @@ def strict_header(keys: Mapping[str, Any], notes: Mapping[str, str]) -> str:
     top: dict[str, str] = {}
     given = keys.get("metadata") or {}
     moved = list(given.items()) if isinstance(given, Mapping) else [("metadata", given)]
-    moved += [(key, value) for key, value in keys.items() if key not in _KEYS]
-    for key in _KEYS[:-1]:
+    moved += [(key, value) for key, value in keys.items() if key not in KEYS]
+    for key in KEYS[:-1]:
         if text := as_text(keys.get(key), " " if key == "allowed-tools" else ", ").strip():
             limit = _LIMITS.get(key, len(text))
             top[key] = text if len(text) <= limit else text[: limit - 1] + "…"
@@ -66,7 +66,7 @@ def breaches(parts: Parts, folder_name: str) -> Iterator[str]:
             yield f'its name "{name[:80]}" is not 1 to 64 of a-z, 0-9 and single inner hyphens'
         if name != folder_name:
             yield f'its name differs from that of its folder, "{folder_name}"'
-    for key in _KEYS[:-1]:
+    for key in KEYS[:-1]:
         if not isinstance(value := keys.get(key, ""), str):
             yield f"its {key} is not plain text"
         elif len(value) > _LIMITS.get(key, len(value)):
@@ -74,7 +74,7 @@ def breaches(parts: Parts, folder_name: str) -> Iterator[str]:
     metadata = keys.get("metadata") or {}
     if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
         yield "its metadata is not a table of plain text"
-    if others := [key for key in keys if key not in _KEYS]:
+    if others := [key for key in keys if key not in KEYS]:
         yield f"it has keys outside the format: {', '.join(others)}"
 
 
