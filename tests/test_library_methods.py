@@ -15,6 +15,7 @@ from skillrise.curriculum import repeated_tasks
 from skillrise.envs.builtin.house import PLACES
 from skillrise.learner.config import LearnerConfig
 from skillrise.learner.losses import Tokens, distillation_loss
+from skillrise.library.entries import Hit
 from skillrise.methods.base import Step
 from skillrise.methods.sage import returns
 from skillrise.methods.skill1 import ndcg
@@ -53,6 +54,12 @@ def stepped(chosen, number=1, script=follower, trials=2, tasks=LATER, total=9):
     if chosen.keeps_state():
         chosen.library.freeze(False)  # for the test's own changes
     return group, agent.sampler.requests
+
+
+def learn_from(chosen, group):
+    """Lets the method learn from a group that was made by hand."""
+    with scripted_agent(follower) as (agent, pacer):
+        pacer.run(chosen.after_step(Step(1, 1, [group], agent, agent, list, "", ())))
 
 
 def stocked(name, *bodies, **settings):
@@ -112,10 +119,27 @@ def test_skill1():
     z = math.sqrt(0.5)  # two plays, in sample deviations
     expected = [z, z, 0.3, 0.3 * z, -z, -z, 0.3 * ndcg([0.2, 0.8]), -0.3 * z]
     assert targets(chosen.credit(group)) == pytest.approx(expected, abs=1e-5)
-    with scripted_agent(follower) as (agent, pacer):
-        pacer.run(chosen.after_step(Step(1, 1, [group], agent, agent, list, "", ())))
+    learn_from(chosen, group)
     assert bodies(chosen) == ["a", "b", "new True"]
     assert chosen.library.get("s0").utility == pytest.approx(0.95 * (0.95 * 0.2 + 0.05))
+
+
+def test_skill1_pays_a_new_skill_for_the_win_less_its_best_candidate():
+    chosen = stocked("skill1", "a", "b")
+    chosen.library.rate("s0", 0.5)
+    chosen.library.rate("s1", 1)
+    won, written = replace(episode(True, "x"), asides=(said("query"),)), Curation(said("new"), "")
+    group = [Trial((replace(won, skills=s),), (written,)) for s in (("s0", "s1"), ("s0",), ())]
+    # 1 - max U is 0, 0.5 and 1, with a deviation of 0.5.
+    assert targets(chosen.credit(group))[2::3] == pytest.approx([-0.3, 0, 0.3], abs=1e-5)
+
+
+def test_skill1_evicts_by_utility_times_the_log_of_uses():
+    chosen = stocked("skill1", *"abcd", capacity=2)
+    for n, (utility, uses) in enumerate([(0.2, 20), (0.9, 1), (0.05, 100), (0.6, 3)]):
+        chosen.library.rate(f"s{n}", utility, uses=uses)  # 0.60, 0, 0.23, 0.66
+    learn_from(chosen, [])
+    assert bodies(chosen) == ["a", "d"]
 
 
 def test_skill1_solves_with_the_skill_that_it_ranks_first():
@@ -142,6 +166,34 @@ def test_d2skill():
     (aided, unaided), _ = stepped(chosen, 2, tasks=LATER[:1])
     assert aided.episodes[0].turns[0].advice == RIGHT and unaided.episodes[0].skills is None
     assert [(each.utility, each.uses) for each in chosen.library.entries()] == [(0.5, 1)] * 2
+
+
+def test_a_tasks_skill_is_rated_by_its_half_and_a_turns_by_each_play():
+    chosen = method("d2skill")
+    chosen.library.add("task", "", "x")
+    chosen.library.add("turn", "", "x", pool="turn")
+    aided = [replace(episode(won, "x"), skills=("task", "turn")) for won in (1, 0)]
+    unaided = [episode(won, "x") for won in (1, 0, 0, 0)]
+    learn_from(chosen, [Trial((each,)) for each in aided + unaided])
+    # Ybase is 0.25. Halfway to 0.5 - 0.25; halfway to 1 - 0.25, and then to 0 - 0.25.
+    assert [(e.utility, e.uses) for e in chosen.library.entries()] == [(0.125, 2), (0.0625, 2)]
+    assert chosen.library.recall("uses") == {"": 2, "turn": 2}
+
+
+def test_a_pool_ranks_by_relevance_utility_and_a_bonus_for_few_uses():
+    chosen, hits = method("d2skill"), []
+    chosen.library.keep("uses", {"": 54})  # ln 55 is 4, so the bonus is 0.1 / sqrt(1 + uses)
+    for name, relevance, utility, uses in (
+        ("near", 1, 0.2, 99),  # 0.1 + 0.9 x 0.21 = 0.289
+        ("fourth", 0.7, 0.21, 99),  # 0.085 + 0.9 x 0.22 = 0.283
+        ("useful", 0.7, 0.22, 99),  # 0.085 + 0.9 x 0.23 = 0.292
+        ("untried", 0.7, 0.15, 0),  # 0.085 + 0.9 x 0.25 = 0.310
+        ("unrelated", 0.69, 1, 0),
+    ):
+        entry = chosen.library.add(name, "", "x", utility=utility)
+        hits.append(Hit(replace(entry, uses=uses), relevance, relevance))
+    chosen.nearest = lambda query, count, pool: hits
+    assert [each.name for each in chosen.choose(TASKS[0], "")] == ["untried", "useful", "near"]
 
 
 def test_a_full_pool_loses_its_worst_but_no_new_skill():
@@ -171,17 +223,34 @@ def test_ucob_lets_the_better_view_teach_the_other():
         assert lesson.targets == pytest.approx([0.1 * 2 / (1 + math.exp(-5 * 0.2))])
 
 
+@pytest.mark.parametrize(
+    ("lengths", "gaps"),
+    [
+        ([3], []),  # 0.95 - 0.95^2 is under 0.05
+        ([4], [0.95 - 0.95**3]),
+        ([4, 5, 6], [0.95 - 0.95**5, 0.95 - 0.95**4]),
+    ],
+)
+def test_ucob_weighs_a_quicker_win_by_its_two_widest_discounted_gaps(lengths, gaps):
+    plays = [episode(True, "den", "end", document="skill")]
+    plays += [episode(True, *"x" * turns) for turns in lengths]
+    lessons = method("ucob").lessons([Trial((each,)) for each in plays])
+    assert [each.weight for each in lessons] == pytest.approx([gap / 0.2 for gap in gaps])
+
+
 def test_ucob_trains_its_writing_by_utility_once_it_is_due():
-    chosen = method("ucob", train_writing_after=1)
+    chosen = method("ucob", train_writing_after=2)
     stepped(chosen, tasks=LATER[:1])
     task_skill = chosen.library.entries(pool="")[0].name
-    chosen.library.rate(task_skill, 0.6)
     chosen.library.add("peer", "", "x")
     group = [Trial((replace(episode(True, "x"), skills=(task_skill,)),))]
 
     def score(calls):
         return [Scored((), (), replace(call, ids=(1,))) for call in calls]
 
+    assert [each.call.role for each in chosen.credit_step([group], score)[0]] == ["solve"]
+    stepped(chosen, 2, tasks=LATER[:1])
+    chosen.library.rate(task_skill, 0.6)
     *_, writing = chosen.credit_step([group], score)[0]
     assert (writing.call.text, writing.targets) == (RIGHT, pytest.approx([1]))  # (0.6 - 0.3) / 0.3
 
@@ -200,6 +269,14 @@ def test_retroagent_pays_for_progress_beyond_the_tasks_best():
         [(each - mean) / spread for each in (0.25, 0, 1.5)], abs=1e-5
     )
     assert found[1:4] == [0] * 3 and found[9:] == [1] * 3
+    assert targets(chosen.credit([play(True, "100%", "no")]))[1:] == [0] * 3
+
+
+def test_retroagent_remembers_a_tasks_best_success_rate():
+    chosen = method("retroagent")
+    for wins, best in ((2, 0.5), (1, 0.5), (3, 0.75)):
+        learn_from(chosen, [Trial((episode(n < wins, "x"),)) for n in range(4)])
+        assert chosen.library.recall("best") == {"t": best}
 
 
 def test_retroagent_tries_a_rarely_used_lesson_and_is_not_told_the_result():
@@ -229,6 +306,17 @@ def test_slim_retires_what_never_helps_and_expands_where_it_keeps_failing():
     assert bodies(chosen) == [WRONG, RIGHT]
     writings = "".join(each.prompt for each in requests if each.role == "curate")
     assert not any(task.id in writings for task in VALIDATION)
+
+
+@pytest.mark.parametrize(("least_uses", "steps"), [(6, 3), (24, 4)])  # a step uses it six times
+def test_slim_retires_only_after_both_three_weak_audits_and_enough_uses(least_uses, steps):
+    chosen = stocked("slim", RIGHT, "Be calm.", audit_every=1, least_uses=least_uses)
+    chosen.library.retire(chosen.library.add("general", "", "x").name)
+    chosen.library.note("s0", weak_audits=3)  # a good audit starts the count again
+    for number in range(1, steps + 1):
+        assert bodies(chosen) == [RIGHT, "Be calm."]
+        stepped(chosen, number)
+    assert bodies(chosen) == [RIGHT]
 
 
 def test_skill0_withdraws_its_skills_and_is_evaluated_without():
@@ -324,6 +412,13 @@ def test_sage(first, second, used, expected):
     assert returns([0], Trial((episode(False, None),))) == [-1]
 
 
+def test_sage_centres_each_position_and_does_not_divide_by_the_deviation():
+    first, saved = episode(True, "x"), (Curation(said("go"), "macro"),)
+    laters = (replace(first, skills=("use routine 1",)), episode(False, "x"))
+    group = [Trial((first, later), saved) for later in laters]  # returns: 2, 2 and 1, 0
+    assert targets(method("sage").credit(group)) == [5, 5, 10, -5, -5, -10]
+
+
 def test_a_macro_runs_its_actions_in_one_turn():
     def script(request):
         if request.role == "curate":
@@ -339,14 +434,17 @@ def test_a_macro_runs_its_actions_in_one_turn():
 def test_skillos_gives_every_rewrite_of_a_stream_one_advantage():
     calls = "<skill>insert A b: one\nupdate nope: x\nDELETE old\ninsert a-b: twice</skill>"
     assert carried_out({"old": "x"}, calls) == ({"a-b": "one"}, 0.5)
+    assert carried_out({"old": "x"}, "update old: y\nupdate old:") == ({"old": "y"}, 0.5)
 
-    def stream(wins, *texts):
-        edits = (Curation(Call("curate", "p" * 100, t, ids=(1,)), "d" * 20) for t in texts)
+    def stream(wins, size, *texts):
+        edits = (Curation(Call("curate", "p" * 100, t, ids=(1,)), "d" * size) for t in texts)
         return Trial(tuple(episode(won, "x") for won in wins), tuple(edits))
 
-    # 0.5 + 1 + 0.04, against 0 + 0.5 + 0.04.
-    group = [stream([0, 1, 0], "insert a: x", "delete a"), stream([1, 0, 0], "delete a", "plain")]
-    assert targets(method("skillos").credit(group)) == pytest.approx([5, 5, -5, -5])
+    group = [
+        stream([0, 1, 0], 20, "insert a: x", "delete a"),  # 0.5 + 1 + 0.05 x 0.8
+        stream([1, 0, 0], 60, "delete a", "plain"),  # 0 + 0.5 + 0.05 x 0.4
+    ]
+    assert targets(method("skillos").credit(group)) == pytest.approx([5.1, 5.1, -5.1, -5.1])
     (trial, _), _ = stepped(method("skillos"))
     assert [each.won for each in trial.episodes] == [False, True, True]
 

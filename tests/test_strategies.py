@@ -1,6 +1,8 @@
 """Each way to learn without training, against a scripted model behind a server."""
 
+import asyncio
 import re
+from types import SimpleNamespace
 
 import pytest
 from mock_server import answer, error
@@ -8,13 +10,21 @@ from test_learn import RULE, is_curation, learn, model, project, prompt_of, word
 
 import skillrise
 from skillrise.frozen.bench import AllCrashed, Bench
+from skillrise.frozen.scopes import Scope
 from skillrise.frozen.solving import Attempt
 from skillrise.frozen.strategies import known_strategies
+from skillrise.frozen.strategies.base import Strategy
 from skillrise.frozen.strategies.skillgen import net_gain, varied
-from skillrise.frozen.strategies.skillprox import units
-from skillrise.skills.folder import read_skill
+from skillrise.frozen.strategies.skillprox import SkillProx, units
+from skillrise.skills.folder import Skill, read_skill
 
 HARMFUL = "Whisper to the a family."
+REPLIES = {
+    "- Merged.": "Merged twice.",
+    "Merge these": "Merged.",
+    "Update the record": "Recorded.",
+    "This attempt succeeded": "Do it again.",
+}
 
 
 def scripted(*lessons):
@@ -28,7 +38,7 @@ def scripted(*lessons):
         if "<action>" in prompt.rpartition("\n")[2]:
             whispers = HARMFUL in prompt and re.search(r"Echo the word [bc]", prompt)
             return answer("<action>psst</action>") if whispers else model(body)
-        return answer("Merged." if "Merge these" in prompt else "Use capitals.")
+        return answer(next((REPLIES[cue] for cue in REPLIES if cue in prompt), "Use capitals."))
 
     return script
 
@@ -41,6 +51,15 @@ def run(project, tmp_path):  # noqa: F811
         return verdict.skills[0], [prompt_of(each.body) for each in requests], requests
 
     return run
+
+
+def fix_attempts(monkeypatch, goals, wins):
+    """In training, a skill wins the first `wins[its text]` of these goals."""
+
+    async def attempts(strategy, tasks, skill):
+        return [Attempt("t", goal, won=n < wins[skill.body]) for n, goal in enumerate(goals)]
+
+    monkeypatch.setattr(Strategy, "attempts", attempts)
 
 
 @pytest.mark.parametrize("name", known_strategies())
@@ -60,7 +79,17 @@ def test_trace2skill_reads_each_attempt_apart_and_merges_five_at_a_time(run):
         p.count("- Use capitals.") + p.count("- Merged.") for p in prompts if "Merge these" in p
     ]
     assert sorted(merges[:4]) == [3, 5, 5, 5] and merges[4:] == [4]
+    (patch,) = [p for p in prompts if "You maintain" in p]
+    assert "Merged twice." in patch and "Use capitals." not in patch
     assert skill.rounds[0].kept and skill.conclusion == "no evidence"
+
+
+def test_trace2skill_learns_from_a_success_too(run, monkeypatch):
+    fix_attempts(monkeypatch, ["name a river", "add two sums"], {"": 1})
+    _, prompts, _ = run("trace2skill", "Be nice.")
+    (success,) = [p for p in prompts if "This attempt succeeded" in p]
+    (merge,) = [p for p in prompts if "Merge these" in p]
+    assert "name a river" in success and "- Do it again.\n- Use capitals." in merge
 
 
 def test_skillgen_revises_until_the_net_gain_passes(run):
@@ -78,11 +107,28 @@ def test_skillgen_revises_until_the_net_gain_passes(run):
     ]
 
 
+def test_skillgen_contrasts_with_the_nearest_success_and_refuses_a_small_gain(run, monkeypatch):
+    goals = ["name a river", "add two sums", "add ten sums", "name a lake", "name a sea"]
+    fix_attempts(monkeypatch, goals, {"": 2, "Repairs two.": 4, "Repairs three.": 5})
+    skill, prompts, _ = run("skillgen", "Repairs two.", "Repairs three.")
+    assert sorted(re.findall("Task: (.*)", p) for p in prompts if "One attempt failed" in p) == [
+        ["add two sums", "add ten sums"],
+        ["name a river", "name a lake"],
+        ["name a river", "name a sea"],
+    ]
+    assert [(each.kept, each.note) for each in skill.rounds] == [
+        (False, "net gain 2, of 3 needed"),
+        (True, "net gain 3, of 3 needed"),
+    ]
+
+
 def test_skillgrad_keeps_patches_untested_and_stops_after_four_perfect_batches(run):
     skill, prompts, _ = run("skillgrad", "Be nice.", RULE, rounds=9, batch=2)
     assert [each.kept for each in skill.rounds] == [True, True, False, False, False]
     records = [p for p in prompts if "Update the record" in p]
-    assert "Record:\n(empty)" in records[0] and "Record:\nUse capitals." in records[1]
+    assert "Record:\n(empty)" in records[0] and "Record:\nRecorded." in records[1]
+    patches = [p for p in prompts if "You maintain" in p]
+    assert ["Recorded." in p and "Use capitals." in p for p in patches] == [True] * 5
     assert any("the second succeeded" in p and "Result: failure" in p for p in prompts)
 
 
@@ -95,6 +141,35 @@ def test_skillprox_tests_its_patches_and_prunes_what_harms(run, tmp_path):
         (True, False),
     ]
     assert read_skill(tmp_path / "out/skills/echo").body == f"# Case\n{RULE}\n# Pace\nBe calm."
+
+
+@pytest.mark.parametrize(
+    ("length", "changed", "left"),
+    [
+        (40, {}, "AC"),  # B harms most, and its four characters are a tenth
+        (41, {}, "C"),
+        (41, {"C": (1, 0.9)}, "AC"),  # a win fewer than AC, though no fewer than the whole
+        (41, {"C": (2, 0.67)}, "AC"),  # 0.03 under AC
+        (41, {"C": (2, 0.69)}, "C"),
+        (99, {"AB": (1, 0.55)}, "C"),  # C harms too, but nothing would be left
+    ],
+)
+def test_skillprox_commits_only_safe_removals_until_a_tenth_shorter(length, changed, left):
+    measured = {"ABC": (1, 0.5), "AB": (1, 0.5), "BC": (1, 0.6), "AC": (2, 0.7)}  # wins, score
+    measured |= {"A": (2, 0.9), "C": (2, 0.9), "": (2, 1)} | changed
+
+    def headings(body):
+        return "".join(re.findall("[ABC]", body))
+
+    async def validate(scope, skill):
+        wins, score = measured[headings(skill.body)]
+        return [[Attempt("t", won=n < wins, score=score)] for n in range(2)]
+
+    whole = Skill("s", "", "# A\n# B\n# C\n".ljust(length, "."))
+    config = SimpleNamespace(learn=None, seed=0)
+    bench = SimpleNamespace(config=config, best={"s": whole}, validate=validate)
+    pruned = asyncio.run(SkillProx(bench, Scope(None, whole))._prune(1))
+    assert pruned.kept and headings(pruned.body) == left
 
 
 def test_skillprox_drops_a_patch_that_loses_on_its_batch(run):
