@@ -1,6 +1,7 @@
 """benchmarks/study: the estimate of gradient noise, and the page that it fills."""
 
 import importlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,3 +59,12 @@ def test_the_control_of_agentopsd_has_its_settings(study):
 def test_each_tuning_has_the_rate_that_was_best_on_validation(study):
     plans, best = study("plans"), study("system_tables").best_rate
     assert [plans.BEST_RATE[kind] for kind in plans.RATES] == list(map(best, plans.RATES))
+
+
+def test_a_result_is_reused_only_for_the_same_settings(study):
+    short, read = study("plans").SHORT, study("stored").read
+    default_stated = replace(short, settings=short.settings | {"train.tasks": 3})
+    assert read(default_stated, "sage", 0) == read(short, "sage", 0)
+    for other in ({"train.tasks": 2}, {"compare.split": "validation"}):
+        with pytest.raises(SystemExit, match="another recipe"):
+            read(replace(short, settings=short.settings | other), "sage", 0)

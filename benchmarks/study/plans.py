@@ -221,5 +221,7 @@ SHORT = Study(
     "library-short",
     LIBRARY.config,
     {name: Row(ONE_SEED, settings) for name, settings in _AT_ONCE.items()},
-    _UNWATCHED | {"warm_start.steps": 8, "train.steps": 3, "train.groups": 2, "eval.sequences": 4},
+    _UNWATCHED
+    | {"warm_start.steps": 8, "train.steps": 3, "eval.sequences": 4}
+    | {"train.groups": 2, "train.trials": 4, "train.spread_families": False},
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from replay.apart import RESULTS, machine
 
+from skillrise.config_reader import ConfigReader
 from skillrise.runs.atomic import write_file
 from skillrise.runs.claiming import InUse
 from study.plans import Study
@@ -24,9 +25,18 @@ def read(study: Study, name: str, seed: int) -> dict | None:
     if not file.exists():
         return None
     result = json.loads(file.read_text())
-    if result["recipe"] != study.recipe(name, seed):
+    then, now = result["recipe"], study.recipe(name, seed)
+    if then != now and _resolved(then, study) != _resolved(now, study):
         raise SystemExit(f"{file} was measured with another recipe. Delete it to measure again.")
     return result
+
+
+def _resolved(recipe: dict, study: Study) -> tuple:
+    """Where a value is set does not matter: in the file, over it, or by default."""
+    file = {key: value for key, value in recipe["file"].items() if key != "compare"}
+    reader = ConfigReader.from_stored(file, study.config)
+    flags = reader.override(recipe["overrides"]).keys_under("compare.")
+    return {key: recipe["overrides"][key] for key in flags}, reader.without(*flags).read()
 
 
 def results(study: Study) -> dict[str, dict[int, dict]]:
