@@ -116,6 +116,11 @@ def test_a_finished_run_can_be_extended_from_its_own_config_after_a_move(tmp_pat
     assert contents(run) == contents(smoke_run)
 
 
+def test_weights_are_as_readable_as_the_rest_of_a_run(smoke_run):
+    modes = {file.stat().st_mode for file in smoke_run.rglob("*.safetensors")}
+    assert modes == {(smoke_run / "config.toml").stat().st_mode}
+
+
 def test_a_run_keeps_its_dtype_when_the_machine_would_choose_another(tmp_path, monkeypatch):
     monkeypatch.setattr("skillrise.models.hardware._bf16_pays", lambda device: True)
     unbroken = skillrise.train(SMOKE, tmp_path / "a", {"model.dtype": "auto"})

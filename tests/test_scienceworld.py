@@ -162,6 +162,14 @@ def test_asking_the_expert_leaves_the_world_as_it_was(env):
     assert replayed + [env.step(action) for action in planned[3::2]] == planned[::2]
 
 
+def test_the_expert_still_answers_when_its_plan_has_run_out(env):
+    turns = len(expert_episode(env, "lifespan-longest-lived/1")[1::2])
+    env.reset(Task("lifespan-longest-lived/1"))
+    for _ in range(turns):
+        env.step("inventory")
+    assert env.expert() == "look around"
+
+
 def test_a_run_shares_its_machines_and_ends_them(machines, tmp_path):
     settings = QUICK | {
         "env": {"name": "scienceworld", "max_turns": 2, "workers": 1},

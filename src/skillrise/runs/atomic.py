@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from skillrise.permissions import share_weights
+
 PARTIAL = ".partial"
 
 
@@ -21,6 +23,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     with _staged(path) as partial:
         partial.mkdir()
         yield partial
+        share_weights(partial)
         for entry in (*partial.rglob("*"), partial):
             _flush(entry)
 

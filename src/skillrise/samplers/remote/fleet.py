@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from skillrise.blocking import run_to_end
 from skillrise.models.sources import is_adapter
+from skillrise.permissions import share_weights
 from skillrise.samplers.remote.connection import Connection
 from skillrise.samplers.remote.dialects import Weights
 
@@ -30,6 +31,7 @@ class Fleet:
         (folder := self._folder / name).mkdir(parents=True)
         try:
             save_weights(folder)
+            share_weights(folder)
         except (OSError, SafetensorError) as error:
             raise OSError(f"cannot write weights to {self._folder}: {error}") from error
         self._written.append(Weights(name, folder, version, is_adapter(folder)))
