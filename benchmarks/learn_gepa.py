@@ -12,6 +12,7 @@ short of the limit, so read each gain beside its calls. Run it again to resume.
 import argparse
 import json
 import shutil
+import sys
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -172,4 +173,7 @@ def main(argv=None) -> dict:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except skillrise.SkillriseError as error:
+        sys.exit(str(error))

@@ -275,6 +275,11 @@ def test_the_commands(tmp_path, capsys):
     assert skills("import", folder) == "1 added.\n"
     assert re.search(r"^tea +1 .*On tea", skills("list"), re.M)
     assert json.loads(skills("search", "boiling", "--json"))[0]["entry"]["name"] == "tea"
+    with skillrise.open_library(tmp_path / "library") as library:
+        library.measure("tea", [1, 0])
+    (listed,) = json.loads(skills("list", "--json"))
+    assert set(listed) == {"name", "body", "family", "utility", "uses", "retired", "version"}
+    assert listed["version"]["gain"]["value"] == 0.5 and "gains" not in listed["version"]
     assert "fits in 2 tokens" in skills("search", "boiling", "--max-tokens", 2)
     skills("retire", "TEA")
     assert skills("search", "boiling") == "No skill.\n" and "(retired)" in skills(

@@ -509,8 +509,13 @@ def test_another_model_can_write_the_skills(tmp_path):
 
 
 def test_bad_settings_are_refused_before_a_model_loads(tmp_path, no_model):
+    writer = {"curator.url": "http://localhost/v1", "curator.model": "m"}
     for settings, complaint in (
         ({"method": "d2skill", "train.trials": 3}, "Make train.trials even"),
+        *(
+            ({"method": name} | writer, "never calls")
+            for name in ("skill1", "retroagent", "ucob", "sage", "grpo")
+        ),
         ({"method": "skillrl", "method.library": tmp_path / "none"}, "no such library"),
         ({"method": "skillrl", "method.library": tmp_path}, "holds no SKILL.md"),
     ):

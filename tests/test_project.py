@@ -1,6 +1,7 @@
 """The layers hold, and the manual says what the code does."""
 
 import json
+import pkgutil
 import re
 import subprocess
 import sys
@@ -34,6 +35,12 @@ def test_the_public_surface_is_what_the_manual_lists():
     for name in skillrise.__all__:
         assert getattr(skillrise, name).__name__ == name
         assert re.search(rf"`{name}[`(]", page), name
+
+
+def test_what_the_manual_names_in_a_submodule_stays_there():
+    text = "".join(page.read_text() for page in DOCS.rglob("*.md"))
+    for name in ("types.Download", "cache.data_folder", "envs.builtin.gymnasium.Gymnasium"):
+        assert f"`{name}`" in text and pkgutil.resolve_name(f"skillrise.{name}")
 
 
 def test_the_manual_gives_every_config_key_with_its_default():

@@ -144,7 +144,8 @@ def _build() -> argparse.ArgumentParser:
     add("--prompts", metavar="FILE", help="JSONL with a family and a prompt on each line")
     add("--top", type=float, default=0.05, help="a layer's most active share; default: 0.05")
 
-    _add_skills(commands.add_parser("skills", help="keep skills in a library, and search it"))
+    purpose = "keep skills in a library, and search it"
+    _add_skills(commands.add_parser("skills", help=purpose, description=purpose))
 
     add = command("show", "show one trial, with each rewrite of the document as a diff")
     add("run", metavar="RUN", help="a run folder")
@@ -171,7 +172,8 @@ def _build() -> argparse.ArgumentParser:
     add(
         "path",
         metavar="PATH",
-        help="a config, environment, skill or run; or a file of tasks, sequences or demonstrations",
+        help="a config, environment or skill; the folder of a run or of learn; "
+        "or a file of tasks, sequences or demonstrations",
     )
     return parser
 
@@ -181,8 +183,9 @@ def _add_skills(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
 
     def action(name: str, purpose: str) -> Any:
+        or_run = ", or a run" * (name not in ("import", "retire", "rollback"))
         added = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        added.add_argument("library", metavar="LIBRARY", help="a library's file, or a run")
+        added.add_argument("library", metavar="LIBRARY", help="a library's file" + or_run)
         added.add_argument("--json", action="store_true", help="print the result as JSON")
         return added.add_argument
 

@@ -33,7 +33,7 @@ def _export(args: Namespace, progress: Progress) -> Result:
 def _list(args: Namespace, progress: Progress) -> Result:
     with skillrise.open_library(args.library) as library:
         entries = library.entries(family=args.family, retired=args.retired)
-    return list(map(asdict, entries)), aligned([_HEADS, *map(_row, entries)])
+    return list(map(_entry_json, entries)), aligned([_HEADS, *map(_row, entries)])
 
 
 def _search(args: Namespace, progress: Progress) -> Result:
@@ -42,7 +42,8 @@ def _search(args: Namespace, progress: Progress) -> Result:
         if not (hits := search(max_tokens=args.max_tokens)) and args.max_tokens and search():
             return [], [f"None of the best matches fits in {args.max_tokens:,} tokens."]
     rows = [[f"{hit.score:.2f}", *_row(hit.entry)] for hit in hits]
-    return list(map(asdict, hits)), aligned([["Score", *_HEADS], *rows]) if hits else ["No skill."]
+    found = [asdict(hit) | {"entry": _entry_json(hit.entry)} for hit in hits]
+    return found, aligned([["Score", *_HEADS], *rows]) if hits else ["No skill."]
 
 
 def _history(args: Namespace, progress: Progress) -> Result:
@@ -57,7 +58,7 @@ def _history(args: Namespace, progress: Progress) -> Result:
         if paths := sorted({file.path for file in had ^ has if file.kind != MAIN}):
             lines.append(f"Files changed: {', '.join(paths)}")
         lines.append("")
-    return list(map(asdict, versions)), lines + ["It is retired."] * retired
+    return list(map(_version_json, versions)), lines + ["It is retired."] * retired
 
 
 def _audit(args: Namespace, progress: Progress) -> Result:
@@ -71,13 +72,25 @@ def _retire(args: Namespace, progress: Progress) -> Result:
     with skillrise.open_library(args.library) as library:
         library.retire(args.name)
         entry = library.get(args.name)
-    return asdict(entry), [f"Retired {entry.name}. To restore it: skillrise skills rollback"]
+    return _entry_json(entry), [f"Retired {entry.name}. To restore it: skillrise skills rollback"]
 
 
 def _rollback(args: Namespace, progress: Progress) -> Result:
     with skillrise.open_library(args.library) as library:
         entry = library.roll_back(args.name, args.version)
-    return asdict(entry), [_title(entry.version)]
+    return _entry_json(entry), [_title(entry.version)]
+
+
+def _entry_json(entry: Entry) -> dict[str, Any]:
+    fields = ("name", "body", "family", "utility", "uses", "retired")
+    return {name: getattr(entry, name) for name in fields} | {
+        "version": _version_json(entry.version)
+    }
+
+
+def _version_json(version: Version) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(version).items() if name != "gains"}
+    return fields | {"gain": version.gain and asdict(version.gain)}
 
 
 def _row(entry: Entry) -> list[str]:

@@ -24,6 +24,8 @@ from skillrise.skills.folder import Skill, read_skill, skill_digest
 from skillrise.types import SPLITS, Split
 
 _TELLING_CHARS = 15  # a shorter question could be in any log by chance
+_OF_TRAINING = ("method", "model", "sampler", "learner", "warm_start", "train", "scale")
+_INSTEAD = {"method.name": "learn.method", "model.name": "server.model"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def open_job(
     reader: ConfigReader, skill: str | Path | None, logs: str | Path | None, learns: bool = True
 ) -> Iterator[Job]:
     """Without `learns`, the job only measures the skill."""
+    _refuse_training_flags(reader)
     original = read_skill(Path(skill).expanduser()) if skill else None
     if original and not original.body.strip():
         raise InputError(f"{skill} has no text below its front matter. Add some.")
@@ -87,6 +90,15 @@ def open_job(
         limits = (config.learn.max_calls, config.learn.max_tokens, config.learn.max_money)
         limit = Cost(*(math.inf if each is None else each for each in limits))
         yield Job(plan, original, batches, forecast, limit, [*notices, *forecast.lines(limit)])
+
+
+def _refuse_training_flags(reader: ConfigReader) -> None:
+    """A file may also serve training, but a flag was typed for this job, and would be ignored."""
+    for section in _OF_TRAINING:
+        for key in filter(reader.is_flag, reader.keys_under(f"{section}.")):
+            fix = f"Use --{_INSTEAD[key]}." if key in _INSTEAD else "Remove it."
+            with reader.blame(key):
+                raise InputError(f"[{section}] is for training. {fix}")
 
 
 def _check_servers(reader: ConfigReader, plan: Plan, solves: bool, curates: bool) -> None:

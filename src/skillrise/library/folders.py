@@ -79,7 +79,7 @@ def _import(
             progress.note(f"{folder} is called {name} here. Its SKILL.md still says {skill.name}.")
         return name, "added"
     was_retired = library.get(earlier).retired
-    library.revise(earlier, skill.body, skill.description, origin=origin, files=files)
+    library.revise(earlier, skill.body, description=skill.description, origin=origin, files=files)
     library.place(earlier, family, pool)
     if was_retired:
         library.retire(earlier)

@@ -117,8 +117,8 @@ class Library:
         self,
         name: str,
         body: str,
-        description: str | None = None,
         *,
+        description: str | None = None,
         origin: Origin = _NOWHERE,
         files: Iterable[File] | None = None,
     ) -> Entry:

@@ -58,6 +58,8 @@ class Method(ABC):
     """Whether the document is all that it gives a solver, so that a swap is a control."""
     needs_validation: ClassVar[bool] = False
     """Whether `after_step` plays validation tasks."""
+    takes_writer: ClassVar[bool] = True
+    """Whether `after_step`, if there is one, leaves its writing to the step's writer."""
 
     def __init__(self, config: MethodConfig) -> None:
         self.config = config

@@ -36,6 +36,7 @@ class RetroAgent(WithLibrary):
 
     Config = RetroAgentConfig
     config: RetroAgentConfig
+    takes_writer = False
 
     @property
     def writes(self) -> bool:

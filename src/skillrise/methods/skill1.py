@@ -49,6 +49,7 @@ class Skill1(WithLibrary):
 
     Config = Skill1Config
     config: Skill1Config
+    takes_writer = False
 
     async def solve(self, agent: Agent, task: Task, key: Key, choice: object = None) -> Episode:
         """The episode's skills are the candidates, as the policy ranked them."""

@@ -42,6 +42,7 @@ class Ucob(WithPools, Gigpo):
 
     Config = UcobConfig
     config: UcobConfig
+    takes_writer = False
 
     def lessons(self, group: Group) -> Iterator[Lesson]:
         config = self.config

@@ -43,10 +43,12 @@ def check_training(reader: ConfigReader, plan: Plan) -> None:
 
 def refuse_learning_keys(reader: ConfigReader) -> None:
     """Training would ignore them, and with them a limit on money."""
-    if reader.gives("learn.") or (reader.gives("curator.") and not reader.method().keeps_state()):
-        raise InputError(
-            f"{reader.source}: [learn] and [curator] are for skillrise learn. Remove them."
-        )
+    if reader.gives("learn."):
+        raise InputError(f"{reader.source}: [learn] is for skillrise learn. Remove it.")
+    if reader.gives("curator."):
+        method = reader.method()
+        if not (method.keeps_state() and method.takes_writer):
+            raise InputError(f"{reader.source}: this method never calls [curator]. Remove it.")
 
 
 def check_frozen_solver(reader: ConfigReader, plan: Plan) -> None:

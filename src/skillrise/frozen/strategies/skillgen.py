@@ -33,7 +33,7 @@ def varied(failures: Sequence[Attempt], count: int) -> list[Attempt]:
 
 
 class SkillGen(Strategy):
-    """Write one skill from contrasts; accept it once its repairs outnumber its regressions."""
+    """Write one skill from contrasts; accept it once it repairs clearly more than it breaks."""
 
     @classmethod
     def work(cls, config: LearnConfig, rounds: int, scope: Scope) -> Work:
