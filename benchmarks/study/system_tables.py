@@ -164,6 +164,33 @@ def _short_runs() -> str:
     return table([*heads, "Largest gradient norm"], rows)
 
 
+def _libraries() -> str:
+    """Timed by the first seed, the only one whose runs share a machine."""
+    results = stored.results(LIBRARY)
+    for seeds in results.values():
+        for run in seeds.values():
+            run["finished"]["seconds"] = seeds[0]["finished"]["seconds"]
+    return comparison(results)
+
+
+def _library_controls() -> str:
+    names = ("document withheld", "document swapped")
+    rows = [
+        [
+            method,
+            *(
+                success([run["controls"][name] for run in seeds.values()])
+                if name in seeds[0]["controls"]
+                else ""
+                for name in names
+            ),
+            ", ".join(str(run["skills"]) for run in seeds.values()),
+        ]
+        for method, seeds in stored.results(LIBRARY).items()
+    ]
+    return table(["Method", "Withheld", "Swapped", "Skills kept, by seed"], rows)
+
+
 def _won(run: dict) -> float:
     return statistics.fmean(map(statistics.fmean, run["finished"]["wins"]))
 
@@ -185,9 +212,11 @@ TABLES = {
     "memory controls": _memories,
     "careless": _careless,
     "neuron machines": lambda: machines(NEURON_RATES, NEURONS),
-    "library machines": lambda: machines(SHORT, LIBRARY),
+    "library machines": lambda: machines(LIBRARY),
+    "short machines": lambda: machines(SHORT),
     "short runs": _short_runs,
-    "libraries": lambda: comparison(stored.results(LIBRARY)),
+    "libraries": _libraries,
+    "library controls": _library_controls,
     "rates": _rates,
     "tunings": _tunings,
 }
