@@ -5,7 +5,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from mock_server import answer, error
+from mock_server import answer, cut_off, error
 from test_learn import RULE, is_curation, learn, model, project, prompt_of, words_in  # noqa: F401
 
 import skillrise
@@ -82,6 +82,17 @@ def test_trace2skill_reads_each_attempt_apart_and_merges_five_at_a_time(run):
     (patch,) = [p for p in prompts if "You maintain" in p]
     assert "Merged twice." in patch and "Use capitals." not in patch
     assert skill.rounds[0].kept and skill.conclusion == "no evidence"
+
+
+def test_trace2skill_keeps_the_lessons_of_a_merge_that_is_cut_off(project, tmp_path):  # noqa: F811
+    whole = scripted(RULE)
+
+    def script(body):
+        return cut_off("Mer") if "Merge these" in prompt_of(body) else whole(body)
+
+    verdict, requests = learn(project, script, tmp_path / "out", {"learn.method": "trace2skill"})
+    (patch,) = [prompt_of(each.body) for each in requests if is_curation(each.body)]
+    assert patch.count("Use capitals.") == 18 and verdict.skills[0].conclusion == "helps"
 
 
 def test_trace2skill_learns_from_a_success_too(run, monkeypatch):

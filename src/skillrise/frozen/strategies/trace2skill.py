@@ -38,7 +38,9 @@ class Trace2Skill(Strategy):
             starts, level = range(0, len(patches), _MERGED_AT_ONCE), level + 1
             heaps = ["\n".join(f"- {p}" for p in patches[n : n + _MERGED_AT_ONCE]) for n in starts]
             merging = [(_MERGE, heap) for heap in heaps]
-            patches = await curator.ask_each(merging, skill, (*self.key, "merge", level))
+            merged = await curator.ask_each(merging, skill, (*self.key, "merge", level))
+            # A merge that is cut off must not take its lessons with it.
+            patches = [new or heap for new, heap in zip(merged, heaps, strict=True)]
         revised = await curator.patch(skill, patches[0], self.key) if patches else "no lesson"
         yield judged(1, revised, True, f"applied the lessons of {len(played)} attempts, untested")
 
