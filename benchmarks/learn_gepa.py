@@ -45,6 +45,11 @@ SETTINGS = {
     "learn.attempts": 1,
     "learn.temperature": 0.3,
 }
+# What there is to find. Given outright, it shows whether the solver can follow a good skill.
+RULE = (
+    "Answer K7 for payments, invoices and refunds, M2 for delivery, and R9 for a faulty product. "
+    "Reply with the code alone."
+)
 
 
 class Adapter:
@@ -118,11 +123,22 @@ def by_gepa(settings: dict, calls: int, out: Path) -> dict:
         )
     found = {"spent": asdict(adapter.ledger.spent), "skill": result.best_candidate["skill"]}
     found["revisions"] = adapter.asked
-    if not found["skill"].strip():
-        return found | {"gain": None}
-    folder = write_skill(replace(scope.start, body=found["skill"]), out / "skills")
+    return found | {"gain": gain_of(found["skill"], settings, out)}
+
+
+def by_stating(settings: dict, calls: int, out: Path) -> dict:
+    shutil.rmtree(out, ignore_errors=True)
+    gain = gain_of(RULE, settings, out)
+    return {"spent": {"calls": 0}, "revisions": 0, "skill": RULE, "gain": gain}
+
+
+def gain_of(body: str, settings: dict, out: Path) -> dict | None:
+    if not body.strip():
+        return None
+    with open_job(ConfigReader.from_file(CONFIG).override(settings), None, None) as job:
+        folder = write_skill(replace(job.forecast.scopes[0].start, body=body), out / "skills")
     (skill,) = skillrise.evaluate_skill(CONFIG, folder, settings, out=out / "test").skills
-    return found | {"gain": asdict(skill.over_no_skill.gain)}
+    return asdict(skill.over_no_skill.gain)
 
 
 def by_learn(name: str, settings: dict, calls: int, out: Path) -> dict:
@@ -140,13 +156,16 @@ def by_learn(name: str, settings: dict, calls: int, out: Path) -> dict:
     }
 
 
+RIVALS = {"gepa": by_gepa, "stated-rule": by_stating}
+
+
 def main(argv=None) -> dict:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--url", required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--calls", type=int, default=160)
     parser.add_argument("--rounds", type=int, default=40, help="40 holds every training task")
-    parser.add_argument("--methods", nargs="+", default=[*known_strategies(), "gepa"])
+    parser.add_argument("--methods", nargs="+", default=[*known_strategies(), *RIVALS])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("runs/learn-gepa"))
     parser.add_argument("--results", type=Path, default=RESULTS / "learn-gepa.json")
@@ -165,7 +184,7 @@ def main(argv=None) -> dict:
         ) not in results:
             settings = SETTINGS | {"server.url": args.url, "server.model": args.model, "seed": seed}
             work = (settings | {"learn.rounds": args.rounds}, args.calls, args.out / key)
-            found = by_gepa(*work) if name == "gepa" else by_learn(name, *work)
+            found = RIVALS[name](*work) if name in RIVALS else by_learn(name, *work)
             results[key] = shared | {"method": name, "seed": seed} | found
             args.results.write_text(json.dumps(results, indent=1) + "\n")
         print(key, results[key]["spent"], results[key]["gain"], flush=True)
