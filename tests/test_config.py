@@ -150,3 +150,9 @@ def test_bad_input_is_one_message_and_exit_code_2_before_any_model_loads(
     printed = capsys.readouterr()
     assert message in printed.err and printed.err.count("\n") == 1 and not printed.out
     assert not (tmp_path / "run").exists()
+
+
+def test_an_error_names_its_place_once(tmp_path):
+    with pytest.raises(skillrise.InputError, match=r"method\.name is empty") as refusal:
+        read(tmp_path, CLEAN + '[method]\nname = ""\n')
+    assert str(refusal.value).count("run.toml, line 8") == 1

@@ -416,3 +416,10 @@ def test_the_audit_finds_a_secret_that_only_history_keeps(tmp_path):
 )
 def test_hidden_text_is_told_from_code(text, lines):
     assert [line for line, _ in hidden_text(text, is_markdown=True)] == lines
+
+
+def test_import_points_out_a_skill_without_instructions(tmp_path, capsys):
+    skill_folder(tmp_path / "skills", "blank", "")
+    skill_folder(tmp_path / "skills", "whole", "Do it.")
+    main(["skills", "import", str(tmp_path / "l.sqlite"), str(tmp_path / "skills")])
+    assert re.findall(r"(\w+) has no instructions", capsys.readouterr().err) == ["blank"]

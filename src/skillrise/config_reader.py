@@ -144,8 +144,9 @@ class ConfigReader:
         except InputError as error:
             place = next((self._given[key].place for key in keys if key in self._given), None)
             place = place or self.source
-            if Path(place).name in str(error).partition(" ")[0]:  # it names the place itself
-                raise
+            said = str(error)
+            if said.startswith(place) or Path(place).name in said.partition(" ")[0]:
+                raise  # it names the place itself
             raise InputError(f"{place}: {error}") from error.__cause__
 
     def read(self) -> RunConfig:

@@ -63,6 +63,8 @@ def _import(
     library: Library, folder: Path, sources: dict[str, str], progress: Progress
 ) -> tuple[str, str]:
     skill, files = read_skill(folder), sorted(_files(folder, progress), key=_path)
+    if not skill.body.strip():
+        progress.note(f"{folder} has no instructions in its SKILL.md.")
     origin, notes = Origin(source=str(skill.source)), _notes(skill)
     family, pool = notes.get("family", GENERAL), notes.get("pool", "")
     earlier = sources.get(origin.source)
