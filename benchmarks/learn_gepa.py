@@ -4,6 +4,9 @@
     transformers serve --port 8000 &
     python benchmarks/learn_gepa.py --url http://localhost:8000/v1
 
+The stored results are from Ollama: `ollama create -q q8_0 smollm2-360m-q8` in the model's folder,
+with a Modelfile of `FROM .`, `PARAMETER num_thread 1` and `PARAMETER num_ctx 4096`.
+
 GEPA plays through the same solver and grader, and writes with its own prompt. Each result is then
 measured as `skillrise eval --skill` does, which is outside the limit. A method may stop
 short of the limit, so read each gain beside its calls. Run it again to resume.

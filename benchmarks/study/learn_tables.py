@@ -19,7 +19,8 @@ def _beside_gepa(model: str) -> str:
         seeds = list(found)
         calls = ", ".join(f"{run['spent']['calls']:.0f}" for run in seeds)
         rows.append([method, calls, *map(_gain, seeds)])
-    return table(["Method", "Calls, by seed", "Gain, seed 0", "Seed 1", "Seed 2"], rows)
+    gains = [f"Gain, seed {seed}" for seed in sorted({run["seed"] for run in runs})]
+    return table(["Method", "Calls, by seed", *gains], rows)
 
 
 def _place(run: dict) -> tuple:
@@ -27,7 +28,9 @@ def _place(run: dict) -> tuple:
 
 
 def _gain(run: dict) -> str:
-    return estimate_text(Estimate(**run["gain"]), signed=True).strip() if run["gain"] else "no skill"
+    return (
+        estimate_text(Estimate(**run["gain"]), signed=True).strip() if run["gain"] else "no skill"
+    )
 
 
 TABLES = {
