@@ -18,8 +18,9 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	@touch $@
 
+# Three on two cores, since many tests wait for a process of their own.
 test: .venv/developing
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 demo: install
 	$(BIN)/skillrise train examples/demo.toml --out "$(RUN)" --resume
