@@ -2,10 +2,10 @@
 
 import json
 from functools import partial
-from itertools import groupby
 
 from replay.apart import RESULTS
 
+from skillrise.frozen.strategies import known_strategies
 from skillrise.intervals import Estimate
 from skillrise.tabulating import estimate_text
 from study.cells import table
@@ -13,24 +13,22 @@ from study.cells import table
 
 def _beside_gepa(model: str) -> str:
     stored = json.loads((RESULTS / "learn-gepa.json").read_text()).values()
-    runs = sorted((run for run in stored if run["model"] == model), key=_place)
+    runs = {(run["method"], run["seed"]): run for run in stored if run["model"] == model}
+    seeds = sorted({seed for _, seed in runs})
     rows = []
-    for method, found in groupby(runs, key=lambda run: run["method"]):
-        seeds = list(found)
-        calls = ", ".join(f"{run['spent']['calls']:.0f}" for run in seeds)
-        rows.append([method, calls, *map(_gain, seeds)])
-    gains = [f"Gain, seed {seed}" for seed in sorted({run["seed"] for run in runs})]
-    return table(["Method", "Calls, by seed", *gains], rows)
+    for method in sorted({method for method, _ in runs}, key=_ours_first):
+        found = [runs.get((method, seed)) for seed in seeds]
+        calls = ", ".join(f"{run['spent']['calls']:.0f}" for run in found if run)
+        rows.append([method, calls, *(_gain(run["gain"]) if run else "" for run in found)])
+    return table(["Method", "Calls, by seed", *(f"Gain, seed {seed}" for seed in seeds)], rows)
 
 
-def _place(run: dict) -> tuple:
-    return run["method"] == "stated-rule", run["method"] == "gepa", run["method"], run["seed"]
+def _ours_first(method: str) -> tuple[bool, str]:
+    return method not in known_strategies(), method
 
 
-def _gain(run: dict) -> str:
-    return (
-        estimate_text(Estimate(**run["gain"]), signed=True).strip() if run["gain"] else "no skill"
-    )
+def _gain(gain: dict | None) -> str:
+    return estimate_text(Estimate(**gain), signed=True).strip() if gain else "no skill"
 
 
 TABLES = {

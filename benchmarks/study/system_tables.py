@@ -165,7 +165,7 @@ def _short_runs() -> str:
 
 
 def _libraries() -> str:
-    """Timed by the first seed, the only one whose runs share a machine."""
+    """Timed by seed 0 alone, whose runs share a machine, as the seeds do not."""
     results = stored.results(LIBRARY)
     for seeds in results.values():
         for run in seeds.values():
