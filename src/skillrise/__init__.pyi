@@ -27,6 +27,7 @@ from .evaluation.results import Evaluation as Evaluation
 from .learning.api import evaluate_skill as evaluate_skill
 from .learning.api import forecast as forecast
 from .learning.api import learn as learn
+from .learning.curator_api import open_curator as open_curator
 from .learning.verdict import Verdict as Verdict
 from .methods.base import Method as Method
 from .methods.base import MethodConfig as MethodConfig

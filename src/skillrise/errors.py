@@ -29,6 +29,10 @@ class Diverged(SkillriseError):
     """A loss, a weight or an output is not finite."""
 
 
+class VerdictFailed(SkillriseError):
+    """A verdict was reached, and it is one that `--fail-on` names."""
+
+
 class UnusablePrompt(SkillriseError):
     """A prompt does not fit, or a chat template refuses it. That costs one call."""
 

@@ -12,11 +12,13 @@ class AgentConfig(Section):
     The solver attempts a task, and the curator then revises the skill document.
     """
 
-    prompts: Literal["full", "terse", "pairs"] = Field(
+    prompts: Literal["full", "terse", "plain", "pairs"] = Field(
         default="full",
         description='The style of the built-in prompts. "full" asks for brief reasoning, and for '
         'the answer between tags. "terse" has short prompts, with no reasoning and no tags, so '
-        'the whole response is the answer. "pairs" is for short questions: it shows `question =>` '
+        'the whole response is the answer. "plain" is like it, but shows `Question:` and '
+        '`Answer:` under the document, which suits a small model in `learn`. "pairs" is for short '
+        "questions: it shows `question =>` "
         "under the document, has no instructions, and so needs a warm start.",
     )
     curation: Literal["rewrite", "edit"] = Field(

@@ -30,6 +30,8 @@ class Style:
     no_document: str
     action_tags: Tags
     document_tags: Tags
+    after_document: str = ""
+    """Follows the document if there is one, so that a missing document leaves no gap."""
 
     def solve_prompt(
         self,
@@ -73,6 +75,8 @@ class Style:
 
     def _fill(self, template: str, document: str, **values: str) -> str:
         """Fills all placeholders in one pass, so that braces inside a value stay text."""
+        if document and self.after_document:
+            document = document.rstrip() + self.after_document
         values["document"] = document or self.no_document
         return PLACEHOLDER.sub(lambda found: values[placeholder_name(found)], template).strip()
 
@@ -237,6 +241,15 @@ STYLES = {
         document_tags=Tags(),
     ),
 }
+
+# A question reads as one more worked example, which an untrained small model follows best.
+STYLES["plain"] = replace(
+    STYLES["terse"],
+    solve="{rules}\n\n{document}Question: {goal}\n{history}{actions}Answer:",
+    actions="Choose from: {}\n",
+    no_document="",
+    after_document="\n\n",
+)
 
 # A question reads as one more line of the document, which is how a small model best follows it.
 _PAIRS_SOLVE = "{rules}\n{document}\n{goal} =>\n{history}{actions}"

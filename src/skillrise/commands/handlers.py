@@ -18,10 +18,10 @@ import skillrise
 from skillrise.commands.progress_bars import TerminalProgress
 from skillrise.common.display import printable
 from skillrise.common.tables import aligned
-from skillrise.errors import InputError, SkillriseError
+from skillrise.errors import InputError, SkillriseError, VerdictFailed
 from skillrise.types import Ending, Observation, Outcome
 
-_LINE_STYLES = {"+ ": "green", "- ": "red", "Task ": "bold", "Rewrite": "bold"}
+_LINE_STYLES = {"+ ": "green", "- ": "red", "Task ": "bold", "Rewrite": "bold", "Revision ": "bold"}
 _LINE_STYLES |= {"Exploration": "bold"}
 
 
@@ -52,8 +52,8 @@ def _train(args: Namespace) -> None:
 
 def _learn(args: Namespace) -> None:
     start = {"skill": args.skill, "from_logs": args.from_logs}
+    _check_output(args)
     if args.dry_run:
-        _refuse_json(args)
         with _working():
             expected = skillrise.forecast(args.config, args.overrides, **start)
         return _say(expected)
@@ -63,7 +63,7 @@ def _learn(args: Namespace) -> None:
         verdict = skillrise.learn(
             args.config, args.out, args.overrides, **start, resume=args.resume, progress=progress
         )
-    _print_result(verdict, args.json)
+    _print_verdict(verdict, args)
 
 
 def _eval_skill(args: Namespace) -> None:
@@ -71,19 +71,33 @@ def _eval_skill(args: Namespace) -> None:
         raise InputError("--mode, --checkpoint and --split are for a run. Remove them, or --skill.")
     if args.no_baselines or args.no_controls:
         raise InputError("--no-baselines and --no-controls are for a run. Remove them, or --skill.")
+    _check_output(args)
+    skills = {"skill": args.skill, "against": args.against}
     if args.dry_run:
-        _refuse_json(args)
-        return _say(skillrise.forecast(args.run, args.overrides, skill=args.skill, learns=False))
+        return _say(skillrise.forecast(args.run, args.overrides, **skills, learns=False))
     with _working() as progress:
         verdict = skillrise.evaluate_skill(
-            args.run, args.skill, args.overrides, out=args.out, progress=progress
+            args.run, overrides=args.overrides, **skills, out=args.out, progress=progress
         )
-    _print_result(verdict, args.json)
+    _print_verdict(verdict, args)
 
 
-def _refuse_json(args: Namespace) -> None:
-    if args.json:
+def _check_output(args: Namespace) -> None:
+    if args.dry_run and args.json:
         raise InputError("--dry-run prints no JSON. Remove --json.")
+    if args.dry_run and (args.markdown or args.fail_on):
+        raise InputError("--dry-run gives no verdict. Remove --markdown and --fail-on.")
+    if args.json and args.markdown:
+        raise InputError("only one of --json and --markdown can be printed. Remove the other.")
+
+
+def _print_verdict(verdict: "skillrise.Verdict", args: Namespace) -> None:
+    if args.markdown:
+        print(verdict.markdown(), end="")
+    else:
+        _print_result(verdict, args.json)
+    if args.fail_on and verdict.fails(args.fail_on):
+        raise VerdictFailed(f"the verdict fails --fail-on {args.fail_on}.")
 
 
 def _print_result(result: "skillrise.Evaluation | skillrise.Verdict", as_json: bool) -> None:
@@ -107,6 +121,10 @@ def _eval(args: Namespace) -> None:
         return _eval_skill(args)
     if args.out or args.dry_run:
         raise InputError("--out and --dry-run are for a skill. Remove them, or add --skill DIR.")
+    if args.against is not None or args.markdown or args.fail_on:
+        raise InputError(
+            "--against, --markdown and --fail-on are for a skill. Remove them, or add --skill DIR."
+        )
     with _working() as progress:
         result = skillrise.evaluate(
             args.run,

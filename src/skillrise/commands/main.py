@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skillrise.commands.parser import parse
 from skillrise.common.display import printable
-from skillrise.errors import InputError, SkillriseError
+from skillrise.errors import InputError, SkillriseError, VerdictFailed
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -31,14 +31,15 @@ def main(argv: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (SkillriseError, OSError) as error:
         print(f"skillrise: {printable(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        return 3 if isinstance(error, VerdictFailed) else 2 if isinstance(error, InputError) else 1
     return 0
 
 
 def _with_paths(args: Namespace) -> Namespace:
     """In Python a string may be a skill's text. On the command line it is always a path."""
-    if getattr(args, "skill", None):
-        args.skill = Path(args.skill)
+    for name in ("skill", "against"):
+        if given := getattr(args, name, None):
+            setattr(args, name, Path(given))
     if args.command == "check":
         from skillrise.skills.text import is_skill_text
 

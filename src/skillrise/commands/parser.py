@@ -104,6 +104,7 @@ def _build() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="resume the work in DIR, or start it")
     add("--dry-run", action="store_true", help="print the expected cost, and stop")
     add("--json", action="store_true", help="print the verdict as JSON")
+    _add_for_ci(add, "")
 
     add = command("train", "train a model from a config", "--train.steps 3")
     add("config", metavar="CONFIG", help="a TOML file")
@@ -114,6 +115,8 @@ def _build() -> argparse.ArgumentParser:
     add = command("eval", "evaluate a run, or a skill, on held-out tasks", "--eval.tasks 6")
     add("run", metavar="RUN", help="a run folder; with --skill, a config as for learn")
     add("--skill", metavar="DIR", help="measure this skill against no skill")
+    add("--against", metavar="DIR", help="with --skill: measure it against this older version")
+    _add_for_ci(add, "with --skill: ")
     add("--dry-run", action="store_true", help="with --skill: print the expected cost, and stop")
     add("--out", metavar="DIR", help="with --skill: keep the work here, so that a rerun resumes")
     add(
@@ -145,8 +148,8 @@ def _build() -> argparse.ArgumentParser:
         help="the format to print; every format is written to DIR",
     )
 
-    add = command("report", "write one HTML page of curves, results, health and trials")
-    add("runs", metavar="RUN", nargs="+", help="run folders, finished or live, or a comparison's")
+    add = command("report", "write one HTML page about some runs, or about a skill's verdict")
+    add("runs", metavar="RUN", nargs="+", help="runs, a comparison, or the --out of learn or eval")
     add("--out", metavar="FILE", help="default: RUN/report.html, or ./report.html for several")
     add("--figure", metavar="FILE", help="also write the curves of validation as an SVG file")
 
@@ -172,8 +175,8 @@ def _build() -> argparse.ArgumentParser:
     purpose = "keep skills in a library, and search it"
     _add_skills(commands.add_parser("skills", help=purpose, description=purpose))
 
-    add = command("show", "show one trial, with each rewrite of the document as a diff")
-    add("run", metavar="RUN", help="a run folder")
+    add = command("show", "show one trial of a run, or a skill's verdict and its evidence")
+    add("run", metavar="RUN", help="a run folder, or the --out of learn or eval")
     add("--step", type=int, help="default: the latest")
     add("--group", type=int, default=0, help="counted from 0")
     add("--trial", type=int, default=0, help="counted from 0")
@@ -201,6 +204,15 @@ def _build() -> argparse.ArgumentParser:
         "or a file of tasks, sequences or demonstrations",
     )
     return parser
+
+
+def _add_for_ci(add: Any, condition: str) -> None:
+    add("--markdown", action="store_true", help=f"{condition}print the verdict as Markdown")
+    add(
+        "--fail-on",
+        choices=("harms", "no-gain"),
+        help=f"{condition}exit with 3 if the skill does harm, or unless it helps",
+    )
 
 
 def _add_skills(parser: argparse.ArgumentParser) -> None:

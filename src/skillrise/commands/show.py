@@ -3,15 +3,24 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from skillrise.commands.show_verdict import show_verdict
 from skillrise.common.storage.folder import RunFolder
 from skillrise.common.storage.records import TrialRecord, read_trials, titles, verdict
 from skillrise.errors import InputError
+from skillrise.learning.folder import LearnFolder
 from skillrise.skills.document import document_diff
 from skillrise.types import Curation, Episode
 
 
 def show(run: str | Path, *, step: int | None = None, group: int = 0, trial: int = 0) -> str:
-    """A training trial of a step, by default the latest. Groups and trials count from 0."""
+    """A training trial of a step, by default the latest. Groups and trials count from 0.
+
+    For the folder of `learn` or `evaluate_skill`, it is the verdict, the revisions and the test.
+    """
+    if (learned := LearnFolder.at(run)).exists():
+        if step is not None or group or trial:
+            raise InputError(f"{run} holds a skill's verdict. Remove --step, --group and --trial.")
+        return show_verdict(learned)
     folder = RunFolder.at(run)
     folder.manifest()
     if not (steps := folder.trial_steps()):

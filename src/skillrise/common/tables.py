@@ -30,8 +30,13 @@ def aligned(rows: Sequence[Sequence[str]], *, right: bool = False) -> list[str]:
     ]
 
 
+def markdown_text(text: str) -> str:
+    """The text on one line, escaped so that Markdown shows it as it is."""
+    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+
+
 def markdown(table: Sequence[Sequence[str]]) -> str:
-    escaped = ([_MARKDOWN.sub(r"\\\g<0>", _one_line(cell)) for cell in row] for row in table)
+    escaped = (map(markdown_text, row) for row in table)
     headings, *rows = (f"| {' | '.join(row)} |\n" for row in escaped)
     return "".join([headings, "|---" * len(table[0]) + "|\n", *rows])
 

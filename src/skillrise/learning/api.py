@@ -1,7 +1,7 @@
 """`learn` and `evaluate_skill`: a SKILL.md for a frozen model or agent, with its evidence."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from skillrise.learning.session import run_job
 from skillrise.learning.verdict import Verdict
 from skillrise.runtime.checks.flags import refuse_unread
 from skillrise.runtime.code_digests import changed_code
-from skillrise.runtime.config import RunConfig
+from skillrise.runtime.config import RunConfig, flatten
 from skillrise.runtime.config_loader import ConfigLoader, ConfigSource
 from skillrise.runtime.config_migration import defaults_of
 from skillrise.runtime.objects import given_rows
@@ -48,7 +48,8 @@ def learn(
     - `resume` continues the job that `out` already holds.
     - `progress` is a `Progress` that receives stages and notices.
     """
-    with open_job(_settled(config, overrides, skill, out, True), skill, from_logs) as job:
+    settled = _settled(config, overrides, (skill,), out, learns=True)
+    with open_job(settled, skill, from_logs, begun_with=_begun_with(out)) as job:
         return _finish(job, LearnFolder.at(out), resume, progress or Progress())
 
 
@@ -58,18 +59,19 @@ def evaluate_skill(
     skill: SkillSource,
     overrides: Mapping[str, Any] | None = None,
     *,
+    against: SkillSource | None = None,
     out: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Verdict:
-    """Measure a skill against no skill on the test tasks, and return the verdict.
+    """Measure a skill against no skill, or `against` an older version, and return the verdict.
 
-    `skill` is the skill's folder, its SKILL.md, or that file's text. If `out` names a folder, the
+    Each skill is its folder, its SKILL.md, or that file's text. If `out` names a folder, the
     results are kept there, and a second call continues from them. The other arguments are as for
     `learn`.
     """
-    settled = _settled(config, overrides, skill, out, learns=False)
+    settled = _settled(config, overrides, (skill, against), out, learns=False)
     with (
-        open_job(settled, skill, None, learns=False) as job,
+        open_job(settled, skill, None, False, against, _begun_with(out)) as job,
         tempfile.TemporaryDirectory() as scratch,
     ):
         folder = LearnFolder.at(out or scratch)
@@ -84,15 +86,17 @@ def forecast(
     skill: SkillSource | None = None,
     from_logs: str | Path | None = None,
     learns: bool = True,
+    against: SkillSource | None = None,
 ) -> str:
     """Describe what `learn` would spend, and the smallest gain that it could detect.
 
     Nothing is sent to a server. With `learns=False`, the forecast is for `evaluate_skill`. The
     other arguments are as for `learn`.
     """
-    with open_job(
-        _settled(config, overrides, skill, None, learns), skill, from_logs, learns
-    ) as job:
+    if learns and against is not None:
+        raise InputError("against is only for a skill that is measured. Add learns=False.")
+    settled = _settled(config, overrides, (skill, against), None, learns)
+    with open_job(settled, skill, from_logs, learns, against) as job:
         job.forecast.check(job.limit)
         return "\n".join(job.notices)
 
@@ -100,7 +104,7 @@ def forecast(
 def _settled(
     config: ConfigSource,
     overrides: Mapping[str, Any] | None,
-    skill: SkillSource | None,
+    skills: Iterable[SkillSource | None],
     out: str | Path | None,
     learns: bool,
 ) -> RunConfig:
@@ -109,8 +113,8 @@ def _settled(
     loader = ConfigLoader.of(config).override(overrides)
     # An older skill does not record which tasks it has seen. If it is still inside its `learn`
     # folder, split the tasks by that job's rules, so that none of them becomes a test task.
-    path = skill_path(skill)
-    for folder in path.absolute().parents[:3] if path else ():
+    paths = filter(None, map(skill_path, skills))
+    for folder in (folder for path in paths for folder in path.absolute().parents[:3]):
         if (source := LearnFolder(folder)).exists():
             rules = defaults_of(source.manifest().config).get("env.rules_version")
             loader = loader.with_defaults({"env.rules_version": rules} if rules else {})
@@ -120,8 +124,14 @@ def _settled(
     return loader.load()
 
 
+def _begun_with(out: str | Path | None) -> dict[str, Any]:
+    is_begun = out and (folder := LearnFolder.at(out)).exists() and folder.holds_results()
+    return flatten(folder.manifest().config) if is_begun else {}
+
+
 def _finish(job: Job, folder: LearnFolder, resume: bool, progress: Progress) -> Verdict:
     folder.refuse_to_touch(job.original)
+    folder.refuse_to_touch(job.forecast.targets[0].against)
     for notice in job.notices:
         progress.note(notice)
     job.forecast.check(job.limit)
@@ -134,7 +144,7 @@ def _finish(job: Job, folder: LearnFolder, resume: bool, progress: Progress) -> 
         if not (earlier := folder.verdict()) or earlier.stopped_by:  # the limit may be higher now
             folder.refuse_edits()
             kept = folder.kept()
-            config = job.setup.config.stored(job.sections)
+            config = job.config.stored(job.sections)
             digests = job.digests | job.setup.own_code
             manifest = LearnManifest(config, digests, version("skillrise"))
             folder.write_manifest(manifest, given_rows(job.setup.config))
@@ -173,7 +183,7 @@ def _how_to_resume(job: Job) -> str:
 def _refuse_other_job(job: Job, folder: LearnFolder, stored: LearnManifest) -> None:
     if not folder.holds_results():  # nothing is at stake, as after a wrong URL or model name
         return
-    refuse_other_settings(folder.manifest_file, stored.config, job.setup.config, job.sections)
+    refuse_other_settings(folder.manifest_file, stored.config, job.config, job.sections)
     if edited := changed_code(stored.digests, job.setup.own_code):
         raise InputError(
             f"the {edited} has changed since {folder.path} was begun, and its results are about "
@@ -183,7 +193,7 @@ def _refuse_other_job(job: Job, folder: LearnFolder, stored: LearnManifest) -> N
     if _has_first_digest(job, stored):
         digests["--skill"] = job.digests["--skill"]
     for name, digest in job.digests.items():
-        if digests.get(name) != digest:
+        if digests.get(name, "") != digest:
             raise InputError(
                 f"{folder.path} was begun with other {name}. Restore the original input, or "
                 "choose another --out."

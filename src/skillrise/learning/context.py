@@ -1,6 +1,6 @@
 """What every strategy works with: attempts, validation, the curator, and the limits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from skillrise.common.progress import Progress
@@ -10,10 +10,11 @@ from skillrise.learning.curator import Curator
 from skillrise.learning.endings import ADVICE
 from skillrise.learning.evidence import Arm, mean_score, supports
 from skillrise.learning.forecast import Forecast
-from skillrise.learning.solver import WITHHELD, Attempt, Solver
+from skillrise.learning.solver import WITHHELD, Attempt, Solver, was_ever_true
 from skillrise.learning.targets import SkillTarget
 from skillrise.models.sampling.server import estimated_tokens
 from skillrise.runtime.config import RunConfig
+from skillrise.runtime.setup import Setup
 from skillrise.runtime.spending import Cost, Ledger, LimitReached
 from skillrise.skills.folder import Skill
 from skillrise.types import Fault, Key, Task
@@ -34,6 +35,15 @@ class Round:
     note: str
     body: str = ""
     description: str = ""
+    reason: str = ""
+    """What kind of change was tried."""
+    finding: str = ""
+    """The curator's diagnosis, which the change rests on."""
+    fixed: dict[str, str] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+    """The tasks (id to goal) on which it did better, and worse, than the best skill so far."""
+    tasks: tuple[str, ...] = ()
+    """The tasks that it was the first to read or play, if the strategy keeps track of that."""
 
     @property
     def fault(self) -> str | None:
@@ -49,17 +59,48 @@ class SearchContext:
     journal: Journal
     ledger: Ledger
     progress: Progress
+    setup: Setup
+    labels: dict[str, str]
+    """Each task's label by its id, if the tasks are a classification."""
     best: dict[str, Skill] = field(default_factory=dict)
     """The latest kept version of each skill, by its name."""
     _warned: set[str] = field(default_factory=set)
     _validated: dict[tuple[str, str, str], Arm] = field(default_factory=dict)
+    _played: dict[tuple[str, str], list[Attempt]] = field(default_factory=dict)
+    """The attempts that did not crash, by the name and the body of their skill."""
 
     @property
     def config(self) -> RunConfig:
         return self.forecast.config
 
     async def reserve_for_verdict(self) -> None:
-        self.ledger.kept = await self._verdict_cost(self.best)
+        self.ledger.kept = await self._validated_cost(self.best)
+
+    def reserve_from_play(self, new: Skill | None = None) -> None:
+        """Like `reserve_for_verdict`, but from the attempts so far, and with `new` as the best."""
+        cost = self._verdict_cost(self.best | ({new.name: new} if new else {}), self._attempt_cost)
+        # As in `keep_if_validated`, the first skill is kept regardless.
+        if new and self.best[new.name].body and cost.over(self.ledger.kept):
+            self.ledger.require(cost)
+        self.ledger.kept = cost
+
+    async def shortfall(self, target: SkillTarget, number: int, attempts: int) -> str | None:
+        """The limit that leaves no room for so many attempts, after the round of this number."""
+        name, limit = target.start.name, None
+        try:
+            cost = self._attempt_cost(self.best[name]) * attempts
+            self.ledger.require(cost * len(self.best) + self.ledger.kept)
+        except LimitReached as reached:
+            limit = str(reached)
+        # A resume has already paid for the later rounds, so it must not stop here.
+        return (
+            None if await was_ever_true(self.journal, ("room", name, number), not limit) else limit
+        )
+
+    def _attempt_cost(self, skill: Skill) -> Cost:
+        if played := self._played.get((skill.name, skill.body)):
+            return mean_cost([played])
+        return self.forecast.attempts(1, estimated_tokens(skill.document))
 
     async def keep_if_validated(
         self, target: SkillTarget, number: int, revised: Skill | str
@@ -76,16 +117,24 @@ class SearchContext:
         # A revision can lengthen the replies, and so make the final test unaffordable. The first
         # skill is kept regardless, because a partial test is better than no skill to test.
         if (kept := supports(tried, current)) and skill.body:
-            self.ledger.require(await self._verdict_cost(self.best | {skill.name: revised}))
+            self.ledger.require(await self._validated_cost(self.best | {skill.name: revised}))
         scores = f"validation {mean_score(current):.0%} -> {mean_score(tried):.0%}"
         return judged(number, revised, kept, f"{scores}, {'kept' if kept else 'dropped'}")
 
-    async def _verdict_cost(self, skills: Mapping[str, Skill]) -> Cost:
-        """The budget to reserve for the final test, from what these skills cost in validation."""
+    async def _validated_cost(self, skills: Mapping[str, Skill]) -> Cost:
+        costs = {
+            (skill.name, skill.body): mean_cost(await self.validate(target, skill))
+            for target in self.forecast.targets
+            for skill in (target.start, skills[target.start.name])
+        }
+        return self._verdict_cost(skills, lambda skill: costs[skill.name, skill.body])
+
+    def _verdict_cost(self, skills: Mapping[str, Skill], cost_of: Callable[[Skill], Cost]) -> Cost:
+        """The budget to reserve for the final test, given what an attempt with a skill costs."""
         total, forecast = Cost(), self.forecast
         for target in forecast.targets:
-            start = mean_cost(await self.validate(target, target.start))
-            arms = start + mean_cost(await self.validate(target, skills[target.start.name]))
+            start = cost_of(target.start)
+            arms = start + cost_of(skills[target.start.name])
             if target.start.body:  # the test also plays with no skill, which validation never does
                 arms += replace(Cost(*map(min, start, forecast.attempt)), calls=start.calls)
             total += arms * (len(target.test) * forecast.config.learn.attempts)
@@ -110,10 +159,14 @@ class SearchContext:
         played = [each for each in await self.solver.attempts(jobs, lambda: None) if each]
         if len(played) < len(jobs):
             raise LimitReached(str(self.ledger.refusal))
-        # Once validation has shown that the server works, it is not fatal if the server refuses or
-        # filters every task of a small batch.
-        if not (self._validated and all(a.fault in (*WITHHELD, Fault.REJECTED) for a in played)):
+        # Once the server is known to work, it is not fatal if it refuses or filters every task of a
+        # small batch.
+        works = any(self._played.values())
+        if not (works and all(a.fault in (*WITHHELD, Fault.REJECTED) for a in played)):
             raise_if_all_crashed(played)
+        self._played.setdefault((skill.name, skill.body), []).extend(
+            a for a in played if not a.error
+        )
         for kind, notice in notices(played).items():
             if kind not in self._warned:
                 self._warned.add(kind)

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from skillrise.agents.budget import PromptBudget
 from skillrise.agents.config import AgentConfig
@@ -25,8 +27,8 @@ _PROMPT = """\
 You maintain a skill: instructions that an agent reads before each task of a certain kind. {verb} \
 it in the light of the attempts below.
 
-- Write what will hold for other tasks. The agent will never meet these ones again, so their \
-answers are of no use to it.
+- Write the specific rules and facts that other tasks of this kind will need: exact formats, \
+names, values and conditions. General advice, such as to be careful, is of no use.
 - Claim only what the attempts showed. Look for what the failures have in common.
 - Keep what works, and be brief: {length}.
 
@@ -47,8 +49,10 @@ An assistant attempted these tasks. Its replies follow ">".
 
 {attempts}
 
-{document}What general advice, in two or three sentences, would help the assistant to give the \
-expected replies on other tasks of this kind? Do not mention these tasks."""
+{document}Which exact rule gives the expected replies, also on other tasks of this kind? Write it \
+as an instruction, in two or three short sentences."""
+_AGAIN = "\n\nYour last reply could not be used: {}. Answer again, in exactly the form asked for."
+_WHOLE_SENTENCES = re.compile(r".*[^\W\d][.!?][\"')]?(?=\s)", re.DOTALL)
 
 _CUT_OFF = "cut off at agent.max_curate_tokens"
 
@@ -68,6 +72,15 @@ class Curator:
     """The user's skill, if any. It is edited, and may grow by `agent.max_document_chars`."""
     journal: Journal
     server: ServerConfig
+    answers_questions: ClassVar[bool] = True
+
+    @property
+    def writes_documents(self) -> bool:
+        """Whether it is asked for whole documents or edits. A small model is asked for a rule."""
+        return bool(self.style.document_tags.opening or self.config.curate_template)
+
+    async def revise_from(self, skill: Skill, attempts: Sequence[Attempt], key: Key) -> Skill | str:
+        return await self.revise(skill, list(map(attempt_text, attempts)), key)
 
     async def revise(self, skill: Skill, attempts: Sequence[str], key: Key) -> Skill | str:
         """The revised skill, or else why there is none."""
@@ -116,7 +129,7 @@ class Curator:
 
     def _again(self, key: Key, number: int) -> Key:
         """A retry's key. It includes the curator's settings, so changing them forces a new call."""
-        curator = f"{self.server.model} {json.dumps(self.server.endpoint().extra_body)}"
+        curator = f"{self.server.model} {json.dumps(self.server.extra_body)}"
         return (*key, "again", number, curator, *self.config.tokens_of("curate"))
 
     def _cannot_write(self, cause: str) -> SkillriseError:
@@ -133,10 +146,13 @@ class Curator:
     async def _ask(self, question: str, text: str, skill: Skill, key: Key) -> str:
         held = f"An assistant has this advice:\n{skill.body}\n\n" if skill.body else ""
         texts = (without_middle(text, n) for n in (len(text), *shrinking(len(text), shortest=200)))
-        reply = await self._sample((f"{held}{each}\n\n{question}" for each in texts), skill, key)
+        prompts = (f"{held}{each}\n\n{question}" for each in texts)
+        reply = await self._sample(prompts, skill, key, is_prose=True)
         return reply if isinstance(reply, _NoReply) else reply.strip()
 
-    async def _sample(self, prompts: Iterable[str], skill: Skill, key: Key) -> str:
+    async def _sample(self, prompts: Iterable[str], skill: Skill, key: Key, is_prose: bool) -> str:
+        """If plain prose is cut off, its whole sentences are still of use."""
+
         async def send(prompt: str) -> Call:
             request = Request("curate", prompt, key, answer, self.temperature, None, thought)
             return await self.sampler.sample(request)
@@ -149,23 +165,35 @@ class Curator:
             _, call, _ = await first_answered(prompts, count, budget.limit, send)
         except UnusablePrompt as fault:
             return _NoReply(fault)
-        return _NoReply(_CUT_OFF) if call.stop is Stop.LENGTH else call.text
+        if call.stop is not Stop.LENGTH:
+            return call.text
+        whole = is_prose and "<think>" not in call.text and _WHOLE_SENTENCES.match(call.text)
+        return whole[0] if whole else _NoReply(_CUT_OFF)
 
     async def _revise(self, skill: Skill, attempts: Sequence[str], key: Key) -> Skill | str:
-        longest = max(map(len, attempts))
-        prompts = (
-            self._prompt(skill, [without_middle(each, length) for each in attempts])
-            for length in (longest, *shrinking(longest, shortest=200))
-        )
-        if isinstance(reply := await self._sample(prompts, skill, key), _NoReply):
-            return reply
-        try:
-            revised = self._read(skill, reply)
-        except ValueError as fault:
-            return str(fault)
+        """A malformed reply is asked for once more, with its fault."""
+        longest, fault = max(map(len, attempts)), ""
+        is_prose = not (self.writes_documents or self.original)
+        for _ in range(2):
+            prompts = (
+                self._prompt(skill, [without_middle(each, length) for each in attempts])
+                + _AGAIN.format(fault) * bool(fault)
+                for length in (longest, *shrinking(longest, shortest=200))
+            )
+            if isinstance(reply := await self._sample(prompts, skill, key, is_prose), _NoReply):
+                return fault or reply
+            try:
+                return self._checked(skill, self._read(skill, reply))
+            except ValueError as error:
+                fault = str(error)
+        return fault
+
+    def _checked(self, skill: Skill, revised: Skill) -> Skill | str:
         most = self.config.max_document_chars + len(self.original.body if self.original else "")
+        if fault := document_fault(revised.body.strip(), most):
+            raise ValueError(fault)
         same = revised.body.strip() in (skill.body.strip(), self.style.no_document)
-        return document_fault(revised.body.strip(), most) or ("unchanged" if same else revised)
+        return "unchanged" if same else revised
 
     def _prompt(self, skill: Skill, attempts: Sequence[str]) -> str:
         listed = "\n\n".join(attempts)
@@ -192,7 +220,15 @@ class Curator:
     def _read(self, skill: Skill, response: str) -> Skill:
         if self.original:
             return replace(skill, body=apply_edits(skill.body, response))
-        if (body := self.style.document_tags.extract(response)) is None:
+        tags = self.style.document_tags
+        # The reply came to its end, so a missing closing tag was only forgotten.
+        if (
+            tags.opening
+            and response.lstrip().startswith(tags.opening)
+            and tags.closing not in response
+        ):
+            response += tags.closing
+        if (body := tags.extract(response)) is None:
             raise ValueError("no complete pair of <skill> tags")
         body, description = clean_draft(body, _DESCRIPTION.extract(response) or "")
         return replace(skill, body=body, description=description or skill.description)
@@ -201,5 +237,6 @@ class Curator:
 def attempt_text(attempt: Attempt) -> str:
     """An attempt as text. The result comes last, because shortening cuts out the middle."""
     result = "success" if attempt.won else f"failure, with score {attempt.score:.2g} of 1"
-    lines = [f"Task: {attempt.goal}", attempt.transcript, f"Result: {result}. {attempt.reason}"]
+    transcript = attempt.transcript.removesuffix("\nAnswered.")
+    lines = [f"Task: {attempt.goal}", transcript, f"Result: {result}. {attempt.reason}"]
     return "\n".join(filter(None, (*map(str.strip, lines), attempt.feedback)))

@@ -1,5 +1,6 @@
 """The statistics that compare a skill with a baseline. Each task is one unit of evidence."""
 
+import bisect
 import math
 import statistics
 from collections.abc import Sequence
@@ -40,6 +41,18 @@ class PairedResult:
     """The gain in the worst case, where every unfinished attempt counts against the skill."""
     most_gain: Estimate | None = None
     """The gain in the best case, where they all count in its favour."""
+    tokens: float | None = None
+    baseline_tokens: float | None = None
+    """The mean tokens that an attempt read and wrote. None if they were not counted."""
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """The mean scores on the test tasks of one label."""
+
+    tasks: int
+    score: float
+    baseline_score: float
 
 
 def compare(new: Arm, old: Arm, error_rate: float = 0.05) -> PairedResult:
@@ -71,7 +84,32 @@ def compare(new: Arm, old: Arm, error_rate: float = 0.05) -> PairedResult:
         endings=endings,
         least_gain=least,
         most_gain=most,
+        tokens=_mean_tokens(ours),
+        baseline_tokens=_mean_tokens(theirs),
     )
+
+
+def _mean_tokens(arm: Arm) -> float | None:
+    return round(statistics.fmean(each.cost.tokens for each in chain(*arm)), 1) or None
+
+
+def label_scores(labels: Sequence[str], new: Arm, old: Arm) -> dict[str, LabelScore]:
+    """`labels` holds each task's. The labels that lost most, or else score least, come first."""
+    scored: dict[str, list[tuple[list[Attempt], list[Attempt]]]] = {}
+    for label, ours, theirs in zip(labels, new, old, strict=True):
+        if pairs := [pair for pair in zip(ours, theirs, strict=True) if all(map(_has_score, pair))]:
+            scored.setdefault(label, []).append(([a for a, _ in pairs], [b for _, b in pairs]))
+    found = {
+        label: LabelScore(
+            len(own), mean_score([a for a, _ in own]), mean_score([b for _, b in own])
+        )
+        for label, own in scored.items()
+    }
+
+    def rank(label: str) -> tuple[float, float, str]:
+        return min(found[label].score - found[label].baseline_score, 0), found[label].score, label
+
+    return {label: found[label] for label in sorted(found, key=rank)}
 
 
 def _has_score(attempt: Attempt) -> bool:
@@ -111,6 +149,15 @@ def detectable_gain(tasks: int, attempts: int, error_rate: float = 0.05) -> floa
         if margin > normal.inv_cdf(_POWER) * math.sqrt(tasks * variance) / padded:
             return gain
     return None
+
+
+def tasks_needed(gain: float, attempts: int, error_rate: float = 0.05) -> int:
+    """The fewest test tasks whose `detectable_gain` is this one or smaller."""
+
+    def is_enough(tasks: int) -> bool:
+        return (detectable_gain(tasks, attempts, error_rate) or 2) <= gain
+
+    return bisect.bisect_left(range(100_000), True, lo=1, key=is_enough)
 
 
 def _scores(arm: Arm) -> list[list[float]]:

@@ -3,10 +3,9 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from skillrise.common.storage.job_folder import JobFolder
 from skillrise.common.storage.journal import Journal
 from skillrise.common.transcripts import mask_secrets
 from skillrise.errors import InputError
+from skillrise.learning.final_test import TaskOutcome
 from skillrise.learning.verdict import SkillVerdict, Verdict
 from skillrise.skills.folder import (
     Skill,
@@ -30,7 +30,7 @@ from skillrise.skills.patch import patch
 from skillrise.skills.stamp import EDITED, notes_in
 
 LEARN_FORMAT = 1
-_WRITTEN, _KEPT = "written.json", "kept"
+_WRITTEN, _KEPT, _ATTEMPTS = "written.json", "kept", "attempts.json"
 _EXACT = ("name", "path", "diff")
 
 
@@ -40,6 +40,12 @@ class LearnManifest:
     digests: dict[str, str]
     """Digests of the tasks, the templates, the starting skill, the logs and the user's code."""
     version: str
+    format: int = LEARN_FORMAT
+
+
+@dataclass(frozen=True)
+class _Attempts:
+    tasks: Sequence[TaskOutcome]
     format: int = LEARN_FORMAT
 
 
@@ -62,6 +68,11 @@ class LearnFolder(JobFolder[LearnManifest]):
         skills = (replace(s, path=s.path and str(self.path / s.path)) for s in stored.skills)
         return replace(stored, skills=tuple(skills))
 
+    def tested_tasks(self) -> Sequence[TaskOutcome]:
+        """The test's attempts. An older folder has them only in its journal, and gives none."""
+        file = self.path / _ATTEMPTS
+        return self.read(file, _Attempts).tasks if file.is_file() else []
+
     def holds_results(self) -> bool:
         if not self.journal_file.exists():
             return False
@@ -72,7 +83,7 @@ class LearnFolder(JobFolder[LearnManifest]):
         self,
         verdict: Verdict,
         skills: Mapping[str, Skill],
-        solver: str,
+        tested: Sequence[TaskOutcome],
         notes: Mapping[str, Mapping[str, str]] | None = None,
     ) -> None:
         """Writes the skills and then result.json, which marks the job as done.
@@ -82,9 +93,10 @@ class LearnFolder(JobFolder[LearnManifest]):
         written = []
         for each in verdict.skills:
             if skill := skills.get(each.name):
-                stamp = {**_notes(each, verdict, solver), **(notes or {}).get(each.name, {})}
+                stamp = {**_notes(each, verdict), **(notes or {}).get(each.name, {})}
                 each = self._write_skill(skill, each, stamp)
             written.append(each)
+        write_file(self.path / _ATTEMPTS, json.dumps(_masked(asdict(_Attempts(tested)))).encode())
         result = _masked(asdict(replace(verdict, skills=tuple(written))))
         write_file(self.path / "result.json", json.dumps(result, indent=2).encode())
 
@@ -192,12 +204,13 @@ def _masked(value: Any) -> Any:
     return mask_secrets(value) if isinstance(value, str) else value
 
 
-def _notes(skill: SkillVerdict, verdict: Verdict, solver: str) -> dict[str, str]:
-    notes: dict[str, str] = {"verdict": skill.conclusion}
+def _notes(skill: SkillVerdict, verdict: Verdict) -> dict[str, str]:
+    """The stamp is always about no skill, since the original does not travel with it."""
+    notes: dict[str, str] = {"verdict": (skill.over_no_skill or skill).conclusion}
     if skill.over_no_skill and (gain := skill.over_no_skill.gain):
         notes["gain"] = (
             f"{100 * gain.value:+.1f} points ({100 * verdict.confidence:.3g}% interval "
             f"{100 * gain.low:+.1f} to {100 * gain.high:+.1f}) on {gain.sequences} test tasks"
         )
-        notes |= {"model": solver, "date": datetime.now(UTC).date().isoformat()}
+        notes |= {"model": verdict.model, "date": verdict.date}
     return notes

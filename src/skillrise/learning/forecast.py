@@ -10,7 +10,7 @@ from skillrise.common.aio import run_to_end
 from skillrise.common.http import EndpointConfig, Usage
 from skillrise.envs.pool import Worker, close_workers
 from skillrise.errors import InputError, counted
-from skillrise.learning.evidence import detectable_gain
+from skillrise.learning.evidence import detectable_gain, tasks_needed
 from skillrise.learning.prompt_fit import check_prompts_fit
 from skillrise.learning.targets import SkillTarget
 from skillrise.models.sampling.server import estimated_tokens
@@ -26,6 +26,7 @@ _TURN_TOKENS = 60  # what each turn adds to the history
 _SKILL_TOKENS = 400
 _JUDGE_USAGE = Usage(600, 150)
 _MARGIN = 1.25
+_COARSE = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Work:
     revisions: int
     readings: int = 0
     """Short curator calls, each of which reads one or two attempts."""
+    validates: bool = True
+    """Whether it first plays the starting skill on every validation task."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Forecast:
     def attempts(self, count: int, skill_tokens: int) -> Cost:
         if self.config.solver.is_set or not count:
             return self.attempt * count
-        reading = Cost.of(Usage(skill_tokens, 0), self.config.server.endpoint(), calls=0)
+        reading = Cost.of(Usage(skill_tokens, 0), self.config.server, calls=0)
         return (self.attempt + reading * self.attempt.calls) * count
 
     def validation(self, target: SkillTarget, skill_tokens: int) -> Cost:
@@ -70,6 +73,9 @@ class Forecast:
 
     def verdict(self, skill_tokens: int) -> Cost:
         count = sum(len(target.test) for target in self.targets) * self.config.learn.attempts
+        if old := self.targets[0].against:
+            tokens = estimated_tokens(old.document)
+            return self.attempts(count, tokens) + self.attempts(count, skill_tokens)
         skills = 1 + bool(self.targets[0].start.body and (self.rounds or self.drafts))
         return self.attempts(count, 0) + self.attempts(count * skills, skill_tokens)
 
@@ -80,7 +86,7 @@ class Forecast:
             return attempts * calls
         # A request is admitted only if the most that it could cost still fits.
         most = Usage(4 * (_SKILL_TOKENS + skill_tokens), sum(self.config.agent.tokens_of("solve")))
-        headroom = Cost.of(most, self.config.server.endpoint(), calls=0)
+        headroom = Cost.of(most, self.config.server, calls=0)
         return replace(attempts * _MARGIN, calls=attempts.calls * calls) + headroom
 
     @property
@@ -91,10 +97,10 @@ class Forecast:
     def learning(self, rounds: int) -> Cost:
         tokens, cost = self.skill_tokens, self.draft * self.drafts
         for target in self.targets:
-            baselines = self.validation(target, 0) + self.validation(target, tokens) * bool(
-                self.drafts
-            )
-            cost += baselines + self.searching(target, rounds, tokens)
+            if self.drafts or not rounds or self.work(rounds, target).validates:
+                cost += self.validation(target, 0)
+            cost += self.validation(target, tokens) * bool(self.drafts)
+            cost += self.searching(target, rounds, tokens)
         return cost
 
     def lines(self, limit: Cost) -> Iterator[str]:
@@ -104,16 +110,21 @@ class Forecast:
         yield f"Expected, with no early stop: {total}.{share}"
         if setting := total.over(limit):
             yield f"That is over {setting}, so the work may stop early."
-        if not verdict.money and not self.revision.money and not self.config.solver.is_set:
+        is_served = self.config.server.url and not self.config.solver.is_set
+        if is_served and not verdict.money and not self.revision.money:
             yield "For the cost in money, set server.input_price and server.output_price."
         for target in (each for each in self.targets if each.test):
-            gain = detectable_gain(len(target.test), learn.attempts, 0.05 / len(self.targets))
+            error_rate = 0.05 / len(self.targets)
+            gain = detectable_gain(len(target.test), learn.attempts, error_rate)
             found = f"can detect a gain of about {gain * 100:.0f} points" if gain else "is too few"
             yield (
                 f"{target.start.name}: {counted(len(target.test), 'test task')} x "
                 f"{counted(learn.attempts, 'attempt')} {found}"
                 f"{' or more' if gain else ' to detect any gain'}."
             )
+            if not gain or gain > _COARSE:
+                needed = tasks_needed(_COARSE, learn.attempts, error_rate)
+                yield f"To detect {_COARSE * 100:.0f} points takes about {needed} test tasks."
 
     def check(self, limit: Cost) -> None:
         """Refuses a limit that is clearly too low. Tokens are only estimated, so it is lenient."""
@@ -152,7 +163,7 @@ def make_forecast(
         )
         prompt = estimated_tokens(setup.style.solve + setup.env.rules) + shown
         usage = Usage(prompt + _TURN_TOKENS * (turns - 1) // 2, reply)
-        attempt = Cost.of(usage, config.server.endpoint()) * turns
+        attempt = Cost.of(usage, config.server) * turns
         attempt_tokens = shown + turns * (reply + _TURN_TOKENS)
     if tasks and (judge := judge_of(config)):
         attempt += Cost.of(_JUDGE_USAGE, judge)
@@ -163,12 +174,12 @@ def make_forecast(
         reading += estimated_tokens(targets[0].start.body) + 2 * _SKILL_TOKENS
         writing = min(_SKILL_TOKENS, config.agent.max_curate_tokens)
         usage = Usage(reading, writing + config.agent.curate_thinking_tokens)
-        revision = Cost.of(usage, config.curating_server.endpoint())
+        revision = Cost.of(usage, config.curating_server)
     draft = revision
     if logs:
         reading = round(statistics.fmean(min(estimated_tokens("".join(b)), room) for b in logs))
         usage = replace(usage, prompt_tokens=reading + 2 * _SKILL_TOKENS)
-        draft = Cost.of(usage, config.curating_server.endpoint())
+        draft = Cost.of(usage, config.curating_server)
     return Forecast(config, targets, attempt, revision, rounds, drafts, work, draft)
 
 

@@ -1,21 +1,26 @@
 """Prepares a `learn` job, and checks all that can be checked before anything is spent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from skillrise.agents.templates import load_style
 from skillrise.common.seeds import seed_for
 from skillrise.common.transcripts import Transcript
 from skillrise.errors import InputError
-from skillrise.learning.forecast import Forecast, judge_of, make_forecast
+from skillrise.learning.defaults import for_sizes, suited_notice, with_defaults
+from skillrise.learning.forecast import Forecast, make_forecast
 from skillrise.learning.from_logs import chosen_transcripts, log_batches
+from skillrise.learning.labels import labels_of, with_labels
+from skillrise.learning.roles import Roles, assign_roles, runs_model
 from skillrise.learning.strategies import find_strategy
+from skillrise.learning.strategies.base import Strategy
 from skillrise.learning.targets import families_left_out, make_targets
 from skillrise.learning.task_secrets import secret_notices
 from skillrise.models.sampling.server import estimated_tokens
-from skillrise.runtime.checks import check_frozen_solver, check_prices
 from skillrise.runtime.checks.flags import (
     idle_in_learning,
     idle_without_tasks,
@@ -33,7 +38,10 @@ from skillrise.types import SPLITS, Split
 
 @dataclass(frozen=True)
 class Job:
+    config: RunConfig
+    """The config as it is stored. That of `setup` also names the models in this process."""
     setup: Setup
+    roles: Roles
     original: Skill | None
     logs: Sequence[Sequence[str]]
     """Masked transcripts, in batches."""
@@ -42,40 +50,59 @@ class Job:
     notices: Sequence[str]
     transcripts: Sequence[Transcript]
     """The transcripts of `logs`, before they were shortened."""
+    labels: dict[str, str]
+    """Each task's label by its id, if the tasks are a classification."""
+
+    @property
+    def tells_labels(self) -> bool:
+        return bool(self.labels) and self.config.learn.tell_labels and not self.config.solver.is_set
+
+    @property
+    def rules(self) -> str:
+        """What the solver is always told."""
+        rules = self.setup.env.rules
+        return with_labels(rules, self.labels.values()) if self.tells_labels else rules
 
     @property
     def sections(self) -> set[str]:
         """The config sections that this job stores, and compares on a resume."""
         always = {"format", "seed", "agent", "server", "curator", "solver", "learn"}
+        if self.roles.local and runs_model(self.config):
+            always |= {"model", "sampler"}
         return always | ({"env", "eval"} if self.forecast.targets[0].test else set())
 
     @property
     def digests(self) -> dict[str, str]:
         tasks = (t for s in self.forecast.targets for t in (*s.train, *s.validation, *s.test))
-        content = map(task_fingerprint, tasks)
+        content, old = map(task_fingerprint, tasks), self.forecast.targets[0].against
         return {
             "tasks": f"{seed_for(*content):012x}",
             "prompt templates": self.setup.prompts_digest,
             "--skill": skill_digest(self.original) if self.original else "",
             "--from-logs": f"{seed_for(*(each.text for each in self.transcripts)):012x}",
+            "--against": skill_digest(old) if old else "",
         }
 
 
 @contextmanager
 def open_job(
-    config: RunConfig, skill: SkillSource | None, logs: str | Path | None, learns: bool = True
+    config: RunConfig,
+    skill: SkillSource | None,
+    logs: str | Path | None,
+    learns: bool = True,
+    against: SkillSource | None = None,
+    begun_with: Mapping[str, Any] | None = None,
 ) -> Iterator[Job]:
-    """Without `learns`, the job only measures the skill."""
+    """Without `learns`, the job only measures the skill, beside no skill or the one `against`.
+
+    `begun_with` holds a resumed job's settings, which take the place of the defaults that suit it.
+    """
     origins = config.origins
     name = config.learn.name or "skill"
     if skill is None and not learns:
         raise InputError("there is no skill to measure. Give its folder or its text as skill.")
-    original = None if skill is None else given_skill(skill, name)
+    original, old = (None if each is None else _read(each, name) for each in (skill, against))
     is_text = bool(original and not original.source)
-    if original and not original.body.strip():
-        raise InputError(
-            f"{'the skill' if is_text else skill} has no text below its front matter. Add some."
-        )
     # A text with no name in its front matter takes learn.name.
     has_name = original is not None and not (is_text and original.name == skill_name(name))
     has_tasks = origins.gives("env.name")
@@ -92,44 +119,58 @@ def open_job(
             notices.append(f'The skill was given as text, and is named "{original.name}".')
         if original and has_tasks and not config.solver.is_set:
             original = with_references(original, notices)
+            old = old and with_references(old, [])
+        with config.blame("learn.method"):
+            method = find_strategy(config.learn.method)
+        curates = learns and bool(logs or (has_tasks and config.learn.rounds))
+        if not (curates or original):
+            raise InputError(f"{origins.source}: learn.rounds = 0 leaves nothing to do. Raise it.")
+        if curates:
+            _check_trained_curator(config, method, bool(logs))
+        roles = assign_roles(setup, solves=has_tasks, curates=curates)
+        defaults = for_sizes(setup, roles)
+        defaults |= {"learn.rounds": method.default_rounds} if method.default_rounds else {}
+        defaults = {key: (begun_with or {}).get(key, value) for key, value in defaults.items()}
+        notices += suited_notice(config, defaults)
+        stored, config = with_defaults(config, defaults), with_defaults(roles.config, defaults)
+        setup = replace(setup, config=config, style=load_style(config.agent))
         rounds = config.learn.rounds if learns and has_tasks else 0
         needed: Sequence[Split] = SPLITS if rounds else SPLITS[1:] if logs else ("test",)
         with config.blame("env.name"):
-            targets = make_targets(setup, original, needed if has_tasks else (), notices)
-        if not (rounds or logs or original):
-            raise InputError(f"{origins.source}: learn.rounds = 0 leaves nothing to do. Raise it.")
-        _check_servers(setup, solves=has_tasks, curates=bool(rounds or logs))
-        if original and has_tasks and not config.solver.is_set:
-            _check_skill_fits(original, config)
+            needed, most = needed if has_tasks else (), method.train_tasks(config.learn)
+            targets = make_targets(setup, original, old, needed, most, notices)
+        for each in filter(None, (original, old)) if has_tasks and not config.solver.is_set else ():
+            _check_skill_fits(each, config)
         if has_tasks:
             notices += [*setup.env.remarks(), *families_left_out(setup, targets)]
             notices += secret_notices(setup)
         read = chosen_transcripts(Path(logs).expanduser(), setup, targets, notices) if logs else []
         batches = log_batches(read, setup, targets, notices) if logs else []
-        with config.blame("learn.method"):
-            work = partial(find_strategy(config.learn.method).work, config.learn)
+        work = partial(method.work, config.learn)
         forecast = make_forecast(setup, targets, rounds, len(batches) * len(targets), work, batches)
         limit = Cost.limit_of(config)
         notices += forecast.lines(limit)
-        yield Job(setup, original, batches, forecast, limit, notices, read)
+        labels, roles = labels_of(setup) if has_tasks else {}, replace(roles, config=config)
+        yield Job(stored, setup, roles, original, batches, forecast, limit, notices, read, labels)
 
 
-def _check_servers(setup: Setup, solves: bool, curates: bool) -> None:
-    config = setup.config
-    asks_server = solves and not config.solver.is_set
-    if (asks_server and not config.server.url) or (curates and not config.curating_server.url):
+def _check_trained_curator(config: RunConfig, method: type[Strategy], has_logs: bool) -> None:
+    if config.curator.run and (has_logs or not method.takes_trained_curator):
+        what = "--from-logs" if has_logs else f'learn.method = "{config.learn.method}"'
+        with config.blame("curator.run"):
+            raise InputError(
+                f"a trained curator only revises from attempts at tasks, which is not enough for "
+                f"{what}. Remove that, or curator.run."
+            )
+
+
+def _read(skill: SkillSource, name: str) -> Skill:
+    if not (found := given_skill(skill, name)).body.strip():
         raise InputError(
-            f"{config.origins.source} names no model. Add [server], with "
-            'url = "http://HOST:PORT/v1" and model = "NAME".'
+            f"{skill if found.source else 'the skill'} has no text below its front matter. "
+            "Add some."
         )
-    check_frozen_solver(setup)
-    priced = {"server.": config.server} if asks_server else {}
-    if curates:
-        priced["curator." if config.curator.url else "server."] = config.curating_server
-    endpoints = {prefix: server.endpoint() for prefix, server in priced.items()}
-    if solves and (judge := judge_of(config)):
-        endpoints["env.grader_"] = judge
-    check_prices(config, endpoints)
+    return found
 
 
 def _check_skill_fits(skill: Skill, config: RunConfig) -> None:

@@ -1,7 +1,9 @@
 """Runs a `learn` job: the search for a skill, and then its verdict."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 
@@ -9,17 +11,22 @@ from skillrise.common.http.metering import METER
 from skillrise.common.http.notices import notices_to
 from skillrise.common.progress import Progress
 from skillrise.common.storage.journal import Journal
-from skillrise.learning.context import SearchContext
+from skillrise.learning.context import Round, SearchContext
 from skillrise.learning.curator import Curator
+from skillrise.learning.final_test import judge
 from skillrise.learning.folder import LearnFolder
 from skillrise.learning.holdout_uses import final_skills
 from skillrise.learning.job import Job
 from skillrise.learning.search import Found, best, search
 from skillrise.learning.seen_tasks import seen_note
 from skillrise.learning.solver import Solver, journaled
-from skillrise.learning.verdict import Verdict, judge
+from skillrise.learning.targets import SkillTarget
+from skillrise.learning.trained_curator import TrainedCurator
+from skillrise.learning.verdict import Verdict
+from skillrise.models.sampling.base import Sampler
 from skillrise.runtime.runtime import Runtime
 from skillrise.runtime.spending import CostMeter, Ledger
+from skillrise.types import Task
 
 
 async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
@@ -29,28 +36,22 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
         ledger = Ledger(job.limit, journal)
         METER.set(CostMeter(ledger))
         stack.enter_context(notices_to(progress.note))
-        runtime = stack.enter_context(Runtime(job.setup))
+        runtime = stack.enter_context(Runtime(job.setup, local=job.roles.load(progress)))
         samplers = journaled(runtime, journal)
-        solver = Solver(runtime, samplers, journal, ledger)
+        solver = Solver(runtime, samplers, journal, ledger, job.rules)
         found, earlier_tests = Found([[] for _ in targets]), 0
         if learns := bool(forecast.rounds or job.logs):
-            rules = job.setup.env.rules if targets[0].test and not config.solver.is_set else ""
-            curator = Curator(
-                config.agent,
-                job.setup.style,
-                samplers[config.curating_server],
-                rules,
-                config.learn.temperature,
-                job.original,
-                journal,
-                config.curating_server,
+            curator = _curator(job, samplers[config.curating_server], journal)
+            context = SearchContext(
+                forecast, solver, curator, journal, ledger, progress, job.setup, job.labels
             )
-            context = SearchContext(forecast, solver, curator, journal, ledger, progress)
             searching = partial(search, context, job.logs)
             found, earlier_tests = await final_skills(journal, targets, searching, job.limit)
         ledger.release()
         error_rate = 0.05 / len(targets) / 2**earlier_tests
-        skills = await judge(config, targets, found.rounds, solver, progress, error_rate)
+        skills, tested = await judge(
+            config, targets, found.rounds, solver, progress, error_rate, job.labels
+        )
         spent = replace(ledger.spent, money=max(round(ledger.spent.money, 9), 0))
         dropped = {each.model: await each.dropped_fields() for each in samplers.values()}
         verdict = Verdict(
@@ -59,9 +60,39 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
             ledger.refusal or found.stopped_by,
             1 - error_rate,
             dropped_fields={model: dropped[model] for model in sorted(dropped) if dropped[model]},
+            model="the user's own agent" if config.solver.is_set else config.server.model or "",
+            curator=str(config.curating_server.model) if learns else "",
+            date=datetime.now(UTC).date().isoformat(),
+            told_labels=len(set(job.labels.values())) * job.tells_labels,
         )
         kept = map(best, targets, found.rounds) if learns else ()
         tasks = list(chain(*job.setup.splits.values())) if learns else []
-        seen = {s.start.name: seen_note(s.start, (*s.train, *s.validation), tasks) for s in targets}
-        name = "the user's own agent" if config.solver.is_set else str(config.server.model)
-        folder.write_verdict(verdict, {s.name: s for s in kept if s.body}, name, seen)
+        seen = {
+            target.start.name: seen_note(target.start, _used(target, rounds), tasks)
+            for target, rounds in zip(targets, found.rounds, strict=True)
+        }
+        folder.write_verdict(verdict, {s.name: s for s in kept if s.body}, tested, seen)
+
+
+def _curator(job: Job, sampler: Sampler, journal: Journal) -> Curator:
+    config = job.setup.config
+    rules = job.rules if job.forecast.targets[0].test and not config.solver.is_set else ""
+    curator = Curator(
+        config.agent,
+        job.setup.style,
+        sampler,
+        rules,
+        config.learn.temperature,
+        job.original,
+        journal,
+        config.curating_server,
+    )
+    if trained := job.roles.trained:
+        return TrainedCurator(**vars(curator), agent=trained.agent(sampler, curator.temperature))
+    return curator
+
+
+def _used(target: SkillTarget, rounds: Sequence[Round]) -> list[Task]:
+    """The tasks that the search may have read or played."""
+    listed = {task for each in rounds for task in each.tasks}
+    return [*(task for task in target.train if task.id in listed or not listed), *target.validation]

@@ -10,13 +10,8 @@ from skillrise.common.http.dialect import REPORTED_FIELDS
 from skillrise.common.http.metering import METER
 from skillrise.common.storage.journal import Journal
 from skillrise.common.transcripts.masking import mask_together
-from skillrise.models.sampling.base import ServerConfig
-from skillrise.models.sampling.server import (
-    ServerSampler,
-    Unanswered,
-    estimated_tokens,
-    prompt_text,
-)
+from skillrise.models.sampling.base import FrozenSampler, ServerConfig
+from skillrise.models.sampling.server import Unanswered, estimated_tokens, prompt_text
 from skillrise.runtime.code_digests import watching
 from skillrise.runtime.runtime import Runtime
 from skillrise.runtime.spending import Cost, CostMeter, Ledger, LimitReached
@@ -44,6 +39,10 @@ class Attempt:
     cost: Cost = Cost()  # noqa: RUF009 (frozen)
     seen_fault: Fault | None = None
     """A fault that cannot be derived from the other fields. Read `fault` instead."""
+    reply: str = ""
+    """The answer, if the episode was a single question."""
+    expected: str = ""
+    """The right answer, if the curator may know it."""
 
     @property
     def fault(self) -> Fault | None:
@@ -59,7 +58,7 @@ class Attempt:
 class JournaledSampler:
     is_server = True
 
-    def __init__(self, sampler: ServerSampler, journal: Journal) -> None:
+    def __init__(self, sampler: FrozenSampler, journal: Journal) -> None:
         self._sampler, self._journal = sampler, journal
         self.context_tokens, self.model = sampler.context_tokens, sampler.model
 
@@ -116,8 +115,9 @@ class Solver:
         samplers: Mapping[ServerConfig, JournaledSampler],
         journal: Journal,
         ledger: Ledger,
+        rules: str,
     ) -> None:
-        self._runtime, self._samplers = runtime, samplers
+        self._runtime, self._samplers, self._rules = runtime, samplers, rules
         self._journal, self._ledger = journal, ledger
         self._config = config = runtime.setup.config
         self._check_code = watching(config)
@@ -158,8 +158,10 @@ class Solver:
         if episode.error and not episode.fault and self._ledger.refusal:
             raise LimitReached(self._ledger.refusal)
         self._check_code()
-        texts = [episode.goal, _transcript(episode), episode.feedback]
-        (goal, transcript, feedback), _ = mask_together(texts)  # the curator must not see a secret
+        reply = episode.reply if len(episode.turns) == 1 and not episode.opening else ""
+        texts = [episode.goal, _transcript(episode), episode.feedback, reply, episode.expected]
+        # The curator must not see a secret.
+        (goal, transcript, feedback, reply, expected), _ = mask_together(texts)
         return Attempt(
             task.id,
             goal,
@@ -172,6 +174,8 @@ class Solver:
             episode.error,
             meter.spent,
             _fault(episode),
+            reply,
+            expected,
         )
 
     async def _play(self, task: Task, skill: Skill | None, key: Key) -> Episode:
@@ -185,6 +189,7 @@ class Solver:
             self._runtime.agent(config.learn.temperature),
             config=config.agent.model_copy(update={"max_prompt_tokens": prompt_limit}),
             frozen_solver=self._samplers[config.server],
+            rules=self._rules,
         )
         return await agent.solve(task, document, key)
 

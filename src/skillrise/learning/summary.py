@@ -3,14 +3,16 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from skillrise.common.tables import Table, aligned
 from skillrise.errors import counted
 from skillrise.learning.context import Round
 from skillrise.learning.endings import ADVICE
-from skillrise.learning.evidence import PairedResult
+from skillrise.learning.evidence import LabelScore, PairedResult
 
-_LISTED_TASKS = 10
+_LISTED_TASKS = _LISTED_LABELS = 10
+_SMALL_GAIN = 0.1
 _PARTICULARS = re.compile(r'^[\d,]+ characters, |: ".*"$')
 """A revision's length, or a passage that it quotes. Faults that differ only in these are alike."""
 
@@ -29,7 +31,9 @@ def unusable_revision_lines(rounds: Sequence[Round]) -> Iterator[str]:
 
 def gain_lines(comparison: PairedResult, baseline: str, confidence: float) -> Iterator[str]:
     yield f"Against {baseline}: {_gain(comparison, confidence)}"
-    yield from (f"  {line}" for line in _endings(comparison, baseline))
+    if comparison.tokens and comparison.baseline_tokens:
+        yield f"  Tokens an attempt: {_tokens(comparison)}."
+    yield from (f"  {line}" for line in ending_lines(comparison, baseline))
 
 
 def changed_task_lines(comparison: PairedResult) -> Iterator[str]:
@@ -41,10 +45,59 @@ def changed_task_lines(comparison: PairedResult) -> Iterator[str]:
 
 
 def sample_size_lines(comparison: PairedResult) -> Iterator[str]:
-    """How many tasks it would take to confirm a gain whose interval still includes zero."""
-    if (gain := comparison.gain) and gain.low <= 0 < gain.value:
+    """How many tasks it would take to show a change, where the interval still includes zero."""
+    if not (gain := comparison.gain) or not gain.low <= 0 <= gain.high:
+        return
+    # The interval narrows with the root of the tasks. Twice as many give 80% power, not 50%.
+    half = (gain.high - gain.low) / 2
+    if gain.value > 0:
         needed = math.ceil(2 * gain.sequences * max((gain.value - gain.low) / gain.value, 1) ** 2)
         yield f"To show a gain of this size takes roughly {needed:,} test tasks."
+    elif half > _SMALL_GAIN:
+        needed = math.ceil(2 * gain.sequences * (half / _SMALL_GAIN) ** 2)
+        yield (
+            f"This test is too small to show a change of {_SMALL_GAIN * 100:.0f} points. That "
+            f"takes roughly {needed:,} test tasks."
+        )
+
+
+def label_lines(labels: Mapping[str, LabelScore]) -> Iterator[str]:
+    if labels:
+        yield from aligned(label_table(labels)[: _LISTED_LABELS + 1], right=True)
+    if (more := len(labels) - _LISTED_LABELS) > 0:
+        yield f"The report lists {counted(more, 'more label')}."
+
+
+def label_table(labels: Mapping[str, LabelScore]) -> Table:
+    return [["Label", "Tasks", "Before", "After"]] + [
+        [label, str(each.tasks), f"{each.baseline_score:.0%}", f"{each.score:.0%}"]
+        for label, each in labels.items()
+    ]
+
+
+def result_table(results: Mapping[str, PairedResult], confidence: float) -> Table:
+    """A row for each baseline, by its name."""
+    interval = f"{100 * confidence:.3g}% interval"
+    return [["Against", "Tasks", "Before", "After", "Gain", interval, "Tokens an attempt"]] + [
+        [
+            name,
+            str(gain.sequences),
+            f"{each.baseline_score:.1%}",
+            f"{each.score:.1%}",
+            f"{100 * gain.value:+.1f}",
+            f"{100 * gain.low:+.1f} to {100 * gain.high:+.1f}",
+            _tokens(each),
+        ]
+        for name, each in results.items()
+        if (gain := each.gain)
+    ]
+
+
+def _tokens(comparison: PairedResult) -> str:
+    if not (comparison.tokens and comparison.baseline_tokens):
+        return "not counted"
+    new, old = round(comparison.tokens), round(comparison.baseline_tokens)
+    return f"{old:,} -> {new:,} ({new - old:+,})"
 
 
 def _gain(comparison: PairedResult, confidence: float) -> str:
@@ -57,7 +110,7 @@ def _gain(comparison: PairedResult, confidence: float) -> str:
     )
 
 
-def _endings(comparison: PairedResult, baseline: str) -> Iterator[str]:
+def ending_lines(comparison: PairedResult, baseline: str) -> Iterator[str]:
     if comparison.crashed and not comparison.endings:  # an older verdict has only this count
         yield f"{counted(comparison.crashed, 'attempt')} crashed."
     for arm, endings in comparison.endings.items():

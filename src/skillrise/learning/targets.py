@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from skillrise.common.seeds import seed_for
+from skillrise.envs.builtin.questions import Questions
 from skillrise.envs.sequences import families, held_out_sequences
 from skillrise.errors import InputError, counted
+from skillrise.learning.examples import quoted_ids
 from skillrise.learning.seen_tasks import seen_ids
 from skillrise.runtime.setup import Setup
 from skillrise.skills.folder import Skill, skill_name, skill_names
+from skillrise.skills.stamp import notes_in
 from skillrise.types import SPLITS, Key, Split, Task
 
 
@@ -17,8 +21,7 @@ from skillrise.types import SPLITS, Key, Split, Task
 class SkillTarget:
     """One skill to learn, with its tasks.
 
-    The curator reads attempts at `train`, revisions are compared on `validation`, and the verdict
-    comes from `test`.
+    The search uses `train` and `validation`, and the verdict comes from `test`.
     """
 
     family: str | None
@@ -27,10 +30,17 @@ class SkillTarget:
     train: Sequence[Task] = ()
     validation: Sequence[Task] = ()
     test: Sequence[Task] = ()
+    against: Skill | None = None
+    """An older version, which the test compares it with instead of with no skill."""
 
 
 def make_targets(
-    setup: Setup, original: Skill | None, needed: Sequence[Split], notices: list[str]
+    setup: Setup,
+    original: Skill | None,
+    against: Skill | None,
+    needed: Sequence[Split],
+    train_tasks: int,
+    notices: list[str],
 ) -> list[SkillTarget]:
     """`needed` are the splits that must have tasks. With none, no task is played at all."""
     config = setup.config
@@ -39,22 +49,26 @@ def make_targets(
             "a skill is judged on new tasks of the families that it is for, so it cannot be tested "
             'on whole held-out families. Set env.hold_out = "tasks".'
         )
-    if original and needed:
-        setup = _without_seen(setup, original, notices)
+    given = list(filter(None, (original, against))) if needed else []
+    if tuple(needed) == ("test",):
+        setup = _with_test_tasks(setup, given, notices)
+    if "validation" in needed and not setup.splits["validation"]:
+        setup = _with_validation_tasks(setup)
+    for skill in given:
+        setup = _without_seen(setup, skill, notices)
     stem = Path(getattr(config.env, "data", None) or config.env.name.rpartition(":")[2]).stem
     own_name = config.learn.name and skill_name(config.learn.name)
     name = own_name or skill_name(stem if needed else "learned-from-logs")
     if not config.learn.per_family or not needed:
-        targets = [_target(setup, None, original or _blank(name, name), needed)]
+        targets = [_target(setup, None, original or _blank(name, name), needed, train_tasks)]
     else:
         known = sorted({task.family for tasks in setup.splits.values() for task in tasks})
         prefix = original.name if original else own_name or ""
         names = skill_names([f"{prefix} {family}" for family in known]).values()
         targets = [
-            _target(
-                setup, family, replace(original, name=n) if original else _blank(n, family), needed
-            )
+            _target(setup, family, start, needed, train_tasks)
             for family, n in zip(known, names, strict=True)
+            for start in [replace(original, name=n) if original else _blank(n, family)]
         ]
     usable = [target for target in targets if all(getattr(target, split) for split in needed)]
     if not usable:
@@ -64,18 +78,49 @@ def make_targets(
             f"there are no {empty} tasks ({sizes}). A task file needs 15 tasks or "
             "more, and env.validation_share and env.test_share above 0."
         )
-    return usable
+    return [replace(target, against=against) for target in usable]
+
+
+def _with_test_tasks(setup: Setup, skills: Sequence[Skill], notices: list[str]) -> Setup:
+    """A skill from elsewhere owes nothing to our training split, so every row can test it."""
+    env, learn = setup.env, setup.config.learn
+    if not isinstance(env, Questions) or learn.test_on == "test":
+        return setup
+    is_ours = any(notes_in(skill.front) for skill in skills)
+    if learn.test_on == "auto" and (is_ours or env.has_splits):
+        return setup
+    if len(tasks := env.tasks_read) > learn.test_tasks and not learn.per_family:
+        notices.append(
+            f"{learn.test_tasks:,} of {len(tasks):,} tasks are drawn (learn.test_tasks)."
+        )
+    return replace(setup, splits={"train": [], "validation": [], "test": tasks})
+
+
+def _with_validation_tasks(setup: Setup) -> Setup:
+    """Many files mark only training and test rows. A quarter of the training rows then validate."""
+    if not (isinstance(setup.env, Questions) and setup.env.has_splits):
+        return setup
+    config, held = setup.config, list[Task]()
+    tasks = setup.splits["train"]
+    for own in families(tasks).values() if config.learn.per_family else [tasks]:
+        drawn = sorted(own, key=lambda task: seed_for(config.eval.seed, task.id))
+        held += drawn[: min(len(own) // 4, config.learn.validation_tasks)]
+    ids = {task.id for task in held}
+    train = [task for task in tasks if task.id not in ids]
+    return replace(setup, splits={**setup.splits, "train": train, "validation": held})
 
 
 def _without_seen(setup: Setup, skill: Skill, notices: list[str]) -> Setup:
     seen, test = seen_ids(skill, list(chain(*setup.splits.values()))), setup.splits["test"]
+    seen |= quoted_ids(skill.document, test)
     if len(unseen := [task for task in test if task.id not in seen]) < len(test):
         if not unseen:
             raise InputError(
-                f"{skill.name} was learned from every test task. Add tasks that it has not seen."
+                f"{skill.name} was learned from, or quotes, every test task. Add tasks that it has "
+                "not seen."
             )
         left_out = counted(len(test) - len(unseen), "test task")
-        notices.append(f"Left out: {left_out} that {skill.name} was learned from.")
+        notices.append(f"Left out: {left_out} that {skill.name} quotes or was learned from.")
     return replace(setup, splits={**setup.splits, "test": unseen})
 
 
@@ -85,14 +130,16 @@ def families_left_out(setup: Setup, targets: Sequence[SkillTarget]) -> Iterator[
         yield f"No skill for these families, which lack tasks in a split: {', '.join(others)}."
 
 
-def _target(setup: Setup, family: str | None, start: Skill, needed: Sequence[Split]) -> SkillTarget:
+def _target(
+    setup: Setup, family: str | None, start: Skill, needed: Sequence[Split], train_tasks: int
+) -> SkillTarget:
     config = setup.config
     limits = {
-        "train": config.learn.rounds * config.learn.batch,
+        "train": train_tasks,
         "validation": config.learn.validation_tasks,
         "test": config.learn.test_tasks,
     }
-    chosen = {}
+    chosen: dict[str, list[Task]] = {}
     for split in filter(needed.__contains__, SPLITS):
         tasks = [task for task in setup.splits[split] if family in (None, task.family)]
         key: Key = (config.seed if split == "train" else config.eval.seed, "learn", split)
@@ -100,7 +147,8 @@ def _target(setup: Setup, family: str | None, start: Skill, needed: Sequence[Spl
             tasks, limits[split], 1, key, setup.env.generated and bool(tasks)
         )
         chosen[split] = [replace(task, opener=False) for (task,) in singles]
-    return SkillTarget(family, start, **chosen)
+    train, validation, test = (chosen.get(split, ()) for split in SPLITS)
+    return SkillTarget(family, start, train, validation, test)
 
 
 def _blank(name: str, subject: str) -> Skill:

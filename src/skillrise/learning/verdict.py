@@ -1,30 +1,26 @@
 """The verdict: each skill against no skill, and against the original, on untouched test tasks."""
 
-import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from skillrise.common.display import Record, printable, repr_pretty
-from skillrise.common.progress import Progress
-from skillrise.errors import counted
-from skillrise.learning.context import Round, notices, raise_if_all_crashed
-from skillrise.learning.evidence import Arm, Conclusion, PairedResult, compare
-from skillrise.learning.search import best
-from skillrise.learning.solver import Attempt, Solver
+from skillrise.errors import InputError, counted
+from skillrise.learning.context import Round
+from skillrise.learning.evidence import Conclusion, LabelScore, PairedResult
+from skillrise.learning.markdown import verdict_markdown
 from skillrise.learning.summary import (
     changed_task_lines,
     gain_lines,
+    label_lines,
     sample_size_lines,
     unusable_revision_lines,
 )
-from skillrise.learning.targets import SkillTarget
-from skillrise.runtime.config import RunConfig
 from skillrise.runtime.spending import Cost
-from skillrise.skills.folder import Skill
-from skillrise.types import Fault
 
 VERDICT_FORMAT = 1
-_UNPLAYED = Attempt("", error="a limit left no room", seen_fault=Fault.UNPAID)
+SKILL, NO_SKILL, ORIGINAL = "skill", "no skill", "original"
+"""The arms of a test."""
+_FAILING = {"harms": ("harms", "unverified"), "no-gain": ("harms", "unverified", "no evidence")}
 _CONCLUSIONS = {
     "helps": "it helps",
     "harms": "it does harm, so there is no evidence that it helps",
@@ -48,32 +44,55 @@ class SkillVerdict:
     """More than `test_tasks` if a limit cut the test short."""
     path: str | None = None
     """None if no skill was written."""
+    against: str = NO_SKILL
+    """The baseline that `conclusion` is about: "original" if there was one, or else "no skill"."""
+    labels: dict[str, LabelScore] = field(default_factory=dict)
+    """For a classification, each label's score beside that baseline's."""
+    body: str = ""
+    original_body: str = ""
+    """The text of the skill that was tested, and that of the user's original."""
 
-    def lines(self, confidence: float) -> Iterator[str]:
-        if self.diff:
-            yield f"{self.diff}\n"
+    @property
+    def headline(self) -> str:
         family = f" (family {self.family})" if self.family else ""
-        yield f"{self.name}{family}: {_CONCLUSIONS[self.conclusion]}."
-        yield from (f"  {line}" for line in self._details(confidence))
+        said = _CONCLUSIONS[self.conclusion]
+        if self.against == ORIGINAL:
+            said = said.replace("it ", "the change ", 1)
+        return f"{self.name}{family}: {said}."
 
-    def _details(self, confidence: float) -> Iterator[str]:
+    def results(self) -> dict[str, PairedResult]:
+        """The comparisons by their baseline. The headline's comes first."""
+        both = {ORIGINAL: self.over_original, NO_SKILL: self.over_no_skill}
+        names = sorted(both, key=self.against.__ne__)
+        return {name: result for name in names if (result := both[name])}
+
+    def remarks(self) -> Iterator[str]:
+        """What limits the conclusion."""
         if self.rounds and not any(each.kept for each in self.rounds):
-            result = "the skill is unchanged" if self.path else "no skill was written"
-            yield f"No revision was kept, in {counted(len(self.rounds), 'round')}, so {result}."
+            outcome = "the skill is unchanged" if self.path else "no skill was written"
+            yield f"No revision was kept, in {counted(len(self.rounds), 'round')}, so {outcome}."
         yield from unusable_revision_lines(self.rounds)
-        if self.over_no_skill:
-            yield from gain_lines(self.over_no_skill, "no skill", confidence)
-        if self.over_original:
-            yield from gain_lines(self.over_original, "the original", confidence)
-        if closest := self.over_original or self.over_no_skill:
-            yield from changed_task_lines(closest)
-        if self.over_no_skill and self.conclusion == "no evidence":
-            yield from sample_size_lines(self.over_no_skill)
+        if (result := self.results().get(self.against)) and self.conclusion == "no evidence":
+            yield from sample_size_lines(result)
         if self.test_tasks < self.planned_tasks:
             yield (
                 f"A spending limit was reached, so only {self.test_tasks} of {self.planned_tasks} "
                 "test tasks finished."
             )
+
+    def lines(self, confidence: float) -> Iterator[str]:
+        if self.diff:
+            yield f"{self.diff}\n"
+        yield self.headline
+        yield from (f"  {line}" for line in self._details(confidence))
+
+    def _details(self, confidence: float) -> Iterator[str]:
+        for name, result in self.results().items():
+            yield from gain_lines(result, "the original" if name == ORIGINAL else name, confidence)
+        if closest := self.over_original or self.over_no_skill:
+            yield from changed_task_lines(closest)
+        yield from label_lines(self.labels)
+        yield from self.remarks()
         if self.path:
             yield f"Skill: {self.path}"
 
@@ -114,109 +133,52 @@ class Verdict:
     format: int = VERDICT_FORMAT
     dropped_fields: dict[str, list[str]] = field(default_factory=dict)
     """For each model, which of `temperature` and `seed` its server would not take."""
+    model: str = ""
+    curator: str = ""
+    date: str = ""
+    """Who solved, who wrote, and the day of the test. An older verdict has none of them."""
+    told_labels: int = 0
+    """How many labels the solver was told, if the tasks are a classification."""
 
     def records(self) -> list[Record]:
-        """One flat dict for each skill against "no skill", and against its "original" if tested.
+        """One flat dict for each skill against "no skill" and its "original", where tested.
 
         Scores run from 0 to 1. `low` and `high` are the interval of `gain`, over `n` test tasks.
         """
         found = []
         for skill in self.skills:
-            found.append(skill.record("no skill", skill.over_no_skill, self.confidence))
+            if skill.over_no_skill or not skill.over_original:
+                found.append(skill.record(NO_SKILL, skill.over_no_skill, self.confidence))
             if skill.over_original:
-                found.append(skill.record("original", skill.over_original, self.confidence))
+                found.append(skill.record(ORIGINAL, skill.over_original, self.confidence))
         return found
+
+    def fails(self, on: str) -> bool:
+        """Whether any skill "harms", or shows "no-gain". One that went untested fails both."""
+        if on not in _FAILING:
+            raise InputError(f'a verdict fails on "harms" or "no-gain", not on {on!r}.')
+        return any(skill.conclusion in _FAILING[on] for skill in self.skills)
+
+    def markdown(self) -> str:
+        """A summary for a pull request or a CI job."""
+        return verdict_markdown(self)
+
+    def closing_lines(self) -> Iterator[str]:
+        if self.told_labels:
+            yield f"The solver was told the {self.told_labels} labels in every attempt."
+        for model, names in self.dropped_fields.items():
+            yield f"{model} refused {' and '.join(names)}, so the server's defaults applied."
+        if self.stopped_by:
+            yield f"It stopped early, to stay within {self.stopped_by}."
+            if any(s.test_tasks < s.planned_tasks or not (s.path or s.body) for s in self.skills):
+                yield "To finish, raise that limit and resume with the same --out."
+        if self.model:
+            writer = f" Curator: {self.curator}." * bool(self.curator)
+            yield f"Solver: {self.model}.{writer} Date: {self.date}."
+        yield f"Spent: {self.spent}."
 
     def __str__(self) -> str:
         lines = [line for skill in self.skills for line in (*skill.lines(self.confidence), "")]
-        for model, names in self.dropped_fields.items():
-            lines.append(
-                f"{model} refused {' and '.join(names)}, so the server's defaults applied."
-            )
-        if self.stopped_by:
-            lines.append(f"It stopped early, to stay within {self.stopped_by}.")
-            if any(each.test_tasks < each.planned_tasks or not each.path for each in self.skills):
-                lines.append("To finish, raise that limit and resume with the same --out.")
-        return printable("\n".join([*lines, f"Spent: {self.spent}."]))
+        return printable("\n".join([*lines, *self.closing_lines()]))
 
     _repr_pretty_ = repr_pretty
-
-
-async def judge(
-    config: RunConfig,
-    targets: Sequence[SkillTarget],
-    history: Sequence[Sequence[Round]],
-    solver: Solver,
-    progress: Progress,
-    error_rate: float,
-) -> list[SkillVerdict]:
-    skills = [best(target, rounds) for target, rounds in zip(targets, history, strict=True)]
-    arms = [_arms(target.start, skill) for target, skill in zip(targets, skills, strict=True)]
-    # Ordered by task, so that if a spending limit ends the test early, every skill has some
-    # complete pairs of attempts.
-    places = sorted(
-        (number, which, arm, attempt)
-        for which, target in enumerate(targets)
-        for number in range(len(target.test))
-        for arm in range(len(arms[which]))
-        for attempt in range(config.learn.attempts)
-    )
-    jobs = []
-    for number, which, arm, attempt in places:
-        task = targets[which].test[number]
-        jobs.append(
-            (task, arms[which][arm], (config.eval.seed, "test", task.id, task.seed, attempt))
-        )
-    if jobs:
-        progress.stage("testing", len(jobs))
-    results = await solver.attempts(jobs, progress.advance)
-    raise_if_all_crashed(finished := [each for each in results if each])
-    for notice in notices(finished).values():
-        progress.note(f"In the test, {notice}")
-    played, verdicts = dict(zip(places, results, strict=True)), []
-    for which, (target, skill) in enumerate(zip(targets, skills, strict=True)):
-        new, none, old = (*_tasks_begun(played, which, len(arms[which])), [], [], [])[:3]
-        over_none = compare(new, none, error_rate) if new else None
-        cut = {place[0] for place, done in played.items() if place[1] == which and not done}
-        untested: Conclusion = "unverified" if skill.body else "no evidence"
-        verdicts.append(
-            SkillVerdict(
-                skill.name,
-                target.family,
-                over_none.conclusion if over_none else untested,
-                tuple(history[which]),
-                over_none,
-                compare(new, old, error_rate) if old else None,
-                _diff(target.start, skill) if target.start.body else "",
-                len(target.test) - len(cut) if skill.body else 0,
-                len(target.test) if skill.body else 0,
-            )
-        )
-    return verdicts
-
-
-def _arms(start: Skill, skill: Skill) -> list[Skill | None]:
-    if not skill.body:
-        return []
-    return [skill, None, start] if start.body and start != skill else [skill, None]
-
-
-def _tasks_begun(
-    played: dict[tuple[int, int, int, int], Attempt | None], target: int, arms: int
-) -> list[Arm]:
-    """The attempts of each arm, on the tasks that were begun.
-
-    An attempt that a spending limit prevented counts as unfinished, so it cannot favour the skill.
-    """
-    own = {place: attempt for place, attempt in played.items() if place[1] == target}
-    begun = {place[0] for place, attempt in own.items() if attempt}
-    found: list[dict[int, list[Attempt]]] = [{} for _ in range(arms)]
-    for (number, _, arm, _), attempt in own.items():
-        if number in begun:
-            found[arm].setdefault(number, []).append(attempt or _UNPLAYED)
-    return [list(tasks.values()) for tasks in found]
-
-
-def _diff(old: Skill, new: Skill) -> str:
-    before, after = old.body.splitlines(), new.body.splitlines()
-    return "\n".join(difflib.unified_diff(before, after, "original", "revised", lineterm=""))

@@ -34,7 +34,9 @@ def load_policy(
     seed: int = 0,
     weights: Sequence[Path] = (),
     progress: Progress | None = None,
+    frozen: bool = False,
 ) -> Policy:
+    """A `frozen` policy only samples, so it gets no new adapter, and a stored one is merged."""
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     source, adapter = model_and_adapter(config.name, weights)
     if progress and cached_revision(source) and not cached_revision(source, "tokenizer.json"):
@@ -45,9 +47,11 @@ def load_policy(
     try:
         with torch.random.fork_rng(devices=[]):
             # Whatever is trained stays in fp32: bf16 would round a small update away.
-            model, tokenizer = _base(source, torch.float32 if config.tuning == "full" else dtype)
+            is_trained = config.tuning == "full" and not frozen
+            model, tokenizer = _base(source, torch.float32 if is_trained else dtype)
             torch.manual_seed(seed_for(seed, "adapter"))
-            model = _trainable(model, config, adapter)
+            whole = config.model_copy(update={"tuning": "full"})
+            model = _trainable(model, whole if frozen else config, adapter)
     except InputError:
         raise
     except Exception as error:  # the libraries raise many kinds for a damaged or unfitting file

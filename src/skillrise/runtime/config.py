@@ -205,10 +205,10 @@ class LearnConfig(Section):
     """
 
     method: str = Field(
-        default="validated",
-        description='How the skill is revised. "validated" keeps a revision only if it gains on '
-        'the validation tasks. The others are "trace2skill", "skillgen", "skillgrad" and '
-        '"skillprox".',
+        default="race",
+        description='How the skill is searched for. "race" races drafts of worked examples and '
+        'rules against the best so far. The others are "validated", "trace2skill", "skillgen", '
+        '"skillgrad" and "skillprox".',
     )
     name: str | None = Field(
         default=None,
@@ -218,21 +218,26 @@ class LearnConfig(Section):
         default=False, description="Learn one skill for each family, instead of one for all tasks."
     )
     rounds: int = Field(
-        default=6, ge=0, le=1000, description="How many times each skill is revised."
+        default=6,
+        ge=0,
+        le=1000,
+        description='How many revisions of each skill are tried. Unless set, "race" tries 12, and '
+        "then prunes.",
     )
     batch: int = Field(
         default=6,
         ge=1,
         le=1000,
         description="The number of training tasks, or of transcripts from logs, that the curator "
-        "reads for one revision.",
+        'reads for one revision. In "race" it is also the number of tasks that are played at once.',
     )
     attempts: int = Field(
         default=2,
         ge=1,
         le=1000,
         description="The number of attempts at each validation and test task. More attempts make "
-        "a task's score steadier, but the task remains the unit of evidence.",
+        "a task's score steadier, but the task remains the unit of evidence. Before the test, "
+        '"race" makes one attempt at a task.',
     )
     validation_tasks: Count = Field(
         default=32,
@@ -242,6 +247,17 @@ class LearnConfig(Section):
         default=200,
         description="The most test tasks on which a skill gets its verdict. `eval.seed` chooses "
         "them.",
+    )
+    test_on: Literal["auto", "test", "all"] = Field(
+        default="auto",
+        description='Which rows of a task file `eval --skill` draws its tasks from: the "test" '
+        'split, or "all". "auto" takes all, unless the file has a split column or skillrise wrote '
+        "the skill.",
+    )
+    tell_labels: bool = Field(
+        default=True,
+        description="If the tasks are a classification, tell the solver the labels, both with the "
+        "skill and without it. A skill then gets no credit for only naming them.",
     )
     temperature: float = Field(
         default=0.7,
@@ -271,6 +287,21 @@ class LearnConfig(Section):
         default=None,
         description="A hard limit on cost, counted across resumes, in the currency of your "
         "prices. Every server that is called then needs its input and output prices.",
+    )
+
+
+class CuratorConfig(ServerConfig):
+    """The model that writes: in `learn`, for a method's library, or as the teacher of a warm start.
+
+    It has the keys of `[server]`. Without a `url` it inherits their values. With one it inherits
+    nothing, so that an API key never goes to another host. In `learn` without `[server]`, a `model`
+    with no `url` runs in this process.
+    """
+
+    run: PathSetting = Field(
+        default=None,
+        description="For `learn`, in place of `url` and `model`: the folder of a training run. Its "
+        "best checkpoint writes in this process, with the prompt that it was trained on.",
     )
 
 
@@ -351,12 +382,7 @@ class RunConfig(TopLevelConfig):
     eval: EvalConfig = EvalConfig()
     scale: ScaleConfig = ScaleConfig()
     server: ServerConfig = ServerConfig()
-    curator: ServerConfig = Field(
-        default=ServerConfig(),
-        description="The model that writes: in `learn`, for a method's library, or as the teacher "
-        "of a warm start. It has the keys of `[server]`. Without a `url` it inherits their values. "
-        "With one it inherits nothing, so that an API key never goes to another host.",
-    )
+    curator: CuratorConfig = CuratorConfig()
     solver: SolverConfig = SolverConfig()
     learn: LearnConfig = LearnConfig()
     compare: CompareConfig = CompareConfig()
@@ -379,7 +405,7 @@ class RunConfig(TopLevelConfig):
 
     @property
     def curating_server(self) -> ServerConfig:
-        return self.curator if self.curator.url else self.server
+        return self.curator if self.curator.model else self.server
 
     @property
     def has_frozen_solver(self) -> bool:

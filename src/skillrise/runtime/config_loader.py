@@ -32,7 +32,7 @@ from skillrise.runtime.config import (
     TrainConfig,
     flatten,
 )
-from skillrise.runtime.config_migration import defaults_of, upgraded, with_split_rules
+from skillrise.runtime.config_migration import defaults_of, upgraded, with_old_rules
 from skillrise.runtime.config_values import S, absolute, read_section, value_of
 from skillrise.runtime.objects import with_objects_named
 from skillrise.runtime.origins import GivenValue, Origins
@@ -73,7 +73,7 @@ class ConfigLoader(Origins):
         text = read_text(path, _LIMIT_MIB)
         try:
             content = tomllib.loads(text)
-            table = flatten(with_split_rules(content) if _is_stored(path) else content)
+            table = flatten(with_old_rules(content) if _is_stored(path) else content)
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{path}: not valid TOML: {error}. Write key = value, with text in quotes."
@@ -217,16 +217,20 @@ class ConfigLoader(Origins):
         return self._giving({"env.data": replace(data, value=data.value.value)})
 
     def _with_frozen_models(self) -> Self:
-        loader = self
+        loader, has_run = self, self.gives("curator.run")
+        if has_run and self.gives("curator.url", "curator.model"):
+            with self.blame("curator.run"):
+                raise InputError("curator.run takes the place of url and model. Remove those.")
         # A curator on another server inherits nothing, so that the API key never goes there.
-        if self.gives("curator.") and not self.gives("curator.url"):
+        if self.gives("curator.") and not self.gives("curator.url", "curator.run"):
             inherited = {
                 key.replace("server", "curator", 1): replace(each, inherited=True)
                 for key, each in self.given.items()
                 if key.startswith("server.")
             }
             loader = replace(self, given={**inherited, **self.given})
-        for name in ("server", "curator"):
+        is_local = self.gives("curator.model") and self.gives("model.name", "model.start_from")
+        for name in ("server",) if has_run or is_local else ("server", "curator"):
             missing = [key for key in ("url", "model") if f"{name}.{key}" not in loader.given]
             if missing and loader.gives(f"{name}."):
                 with loader.blame(*loader.keys_under(f"{name}.")):

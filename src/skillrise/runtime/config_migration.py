@@ -8,6 +8,9 @@ _CHANGED_DEFAULTS = {
     "agent.max_prompt_tokens",
     "env.reveal_answer",
     "env.rules_version",
+    "learn.method",
+    "learn.tell_labels",
+    "learn.test_on",
     "warm_start.documents",
 }
 
@@ -16,10 +19,17 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     """Adds the keys that did not exist when the config was stored, with their old behaviour."""
     if isinstance(warm_start := stored.get("warm_start"), dict):
         stored = stored | {"warm_start": {"documents": "none"} | warm_start}
-    return with_split_rules(stored)
+    return with_old_rules(stored)
 
 
-def with_split_rules(stored: dict[str, Any]) -> dict[str, Any]:
+def with_old_rules(stored: dict[str, Any]) -> dict[str, Any]:
+    """Adds the keys that decide which tasks a stored job has, and what its solver is told."""
+    if isinstance(learn := stored.get("learn"), dict) and "method" in learn:
+        stored = stored | {"learn": {"tell_labels": False, "test_on": "test"} | learn}
+    return _with_split_rules(stored)
+
+
+def _with_split_rules(stored: dict[str, Any]) -> dict[str, Any]:
     """Sets `env.rules_version` to 1 for a task file that was stored before that key existed."""
     env = stored.get("env")
     has_table = isinstance(env, dict) and env.keys() >= {"question_column", "split_seed"}

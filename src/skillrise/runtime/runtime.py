@@ -1,7 +1,7 @@
 """Builds a job's environments, samplers and agents, for `train`, `learn` and `eval` alike."""
 
 import gc
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from skillrise.envs.pool import EnvPool
 from skillrise.envs.sequences import TaskSequence
 from skillrise.errors import SkillriseError
 from skillrise.methods.base import Method
-from skillrise.models.sampling.base import GROUP, ServerConfig
+from skillrise.models.sampling.base import GROUP, FrozenSampler, ServerConfig
 from skillrise.models.sampling.server import ServerSampler
 from skillrise.runtime.setup import Setup
 from skillrise.runtime.spending import Cost, CostMeter, Ledger, LimitReached
@@ -46,8 +46,13 @@ class Runtime:
     """Where the policy samples. Only a runtime with a policy has one."""
 
     def __init__(
-        self, setup: Setup, policy: "Policy | None" = None, ledger: Ledger | None = None
+        self,
+        setup: Setup,
+        policy: "Policy | None" = None,
+        ledger: Ledger | None = None,
+        local: Mapping[ServerConfig, FrozenSampler] | None = None,
     ) -> None:
+        """`local` holds the frozen models that run in this process, in the place of servers."""
         self.setup, self.policy, self._ledger = setup, policy, ledger
         config = setup.config
         # A local sampler's batches must not depend on timing, so trials wait for each other. With
@@ -61,11 +66,12 @@ class Runtime:
                 from skillrise.runtime.backend import backend_for
 
                 self.backend = backend_for(config, policy, self._scheduler)
-            self.servers: dict[ServerConfig, ServerSampler] = {
+            self.servers: dict[ServerConfig, FrozenSampler] = {
                 server: stack.enter_context(closing(ServerSampler(server)))
                 for server in dict.fromkeys((config.server, config.curator))
                 if server.url
             }
+            self.servers.update(local or {})
             self.own_agent = None
             if config.solver.is_set:
                 own = OwnSolver(config.solver, pool, partial(_pay, config.solver.price))
@@ -187,7 +193,9 @@ class Runtime:
 
     def _agent(self, temperature: float) -> Agent:
         setup, config = self.setup, self.setup.config
-        sampler = self.backend.sampler if self.policy else self.servers[config.curating_server]
+        frozen = self.servers.get(config.curating_server) or self.servers.get(config.server)
+        sampler = self.backend.sampler if self.policy else frozen
+        assert sampler
         return Agent(config.agent, setup.style, sampler, self._pool, setup.env.rules, temperature)
 
 

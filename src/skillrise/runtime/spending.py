@@ -21,6 +21,7 @@ from skillrise.common.http import EndpointConfig, Usage
 from skillrise.common.http.metering import UNBILLED, Settle
 from skillrise.common.storage.journal import Journal
 from skillrise.errors import SkillriseError
+from skillrise.models.sampling.base import ServerConfig
 from skillrise.runtime.config import LIMITS, RunConfig
 
 _POLL_SECONDS = 0.02
@@ -46,7 +47,7 @@ class Cost:
         return f"{math.ceil(self.calls):,} calls, {math.ceil(self.tokens):,} tokens{money}"
 
     @classmethod
-    def of(cls, usage: Usage, config: EndpointConfig, calls: float = 1) -> "Cost":
+    def of(cls, usage: Usage, config: EndpointConfig | ServerConfig, calls: float = 1) -> "Cost":
         money = usage.prompt_tokens * (config.input_price or 0)
         money += usage.completion_tokens * (config.output_price or 0)
         return cls(calls, usage.prompt_tokens + usage.completion_tokens, money / 1e6)
@@ -144,7 +145,7 @@ class CostMeter:
         (await self._ledger.reserve(cost))(cost)
         self.spent += cost
 
-    async def admit(self, config: EndpointConfig, most: Usage) -> Settle:
+    async def admit(self, config: EndpointConfig | ServerConfig, most: Usage) -> Settle:
         ledger = self._ledger
         bound = Usage(*map(operator.add, astuple(most), ledger.excess))
         settle = await ledger.reserve(Cost.of(bound, config))

@@ -96,7 +96,7 @@ class RunFolder(JobFolder[Manifest]):
             if (self.path / "learn.json").is_file():
                 raise InputError(
                     f"{self.path} comes from skillrise learn, and has no weights or trials. "
-                    "Its skills are in skills/, and skillrise check prints its verdict."
+                    "Its skills are in skills/, and skillrise show prints its verdict."
                 )
             fix = (
                 f"Give its run, {owner.path}, and choose the step with --checkpoint or --step."

@@ -103,6 +103,11 @@ class Questions(Environment):
         """Whether the file itself says which tasks are for the test."""
         return self._file.marks_test
 
+    @property
+    def has_splits(self) -> bool:
+        """Whether the file puts any task in a split."""
+        return self._file.has_splits
+
     def tasks(self, split: Split) -> list[Task]:
         return self._file.splits[split]
 
@@ -148,6 +153,13 @@ class Questions(Environment):
                 "this task has no answer that passes its grader, so no expert"
             )
         return reference
+
+    def shown_answer(self, task: Task) -> str | None:
+        """An answer that a skill may show as right. It is found without grading anything."""
+        grader = self._grader_for(self.config.reveal_answer)
+        # For other graders, the answer column may hold a pattern or a test.
+        is_a_reply = type(grader).reference is Grader.reference
+        return grader.reference(task.data) if self.config.reveal_answer and is_a_reply else None
 
     def example_skill(self, task: Task) -> str:
         return self._file.skills.get(task.id, "")

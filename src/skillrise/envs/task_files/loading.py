@@ -47,6 +47,7 @@ class TaskFile:
     skills: dict[str, str]
     definitions: dict[str, str]
     """`skills` and `definitions` are keyed by task id."""
+    has_splits: bool
 
 
 def load_tasks(
@@ -79,7 +80,8 @@ def load_tasks(
     splits, remarks = split_tasks(tasks, given, config, inferred)
     marks_test = any(row.split == "test" for row in rows)
     skills, definitions = (_prose(rows, prose.get(role)) for role in ("skill", "definition"))
-    return TaskFile(tasks, splits, table.remarks + remarks, marks_test, skills, definitions)
+    remarks = table.remarks + remarks
+    return TaskFile(tasks, splits, remarks, marks_test, skills, definitions, bool(given))
 
 
 def _passes(check: RowCheck, data: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""`report`: one HTML page about some runs, which needs no other file and no network."""
+"""`report`: one HTML page about some runs or a skill, which needs no other file or network."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,8 @@ from skillrise.evaluation.html.charts import svg_file
 from skillrise.evaluation.html.curves import learning_charts
 from skillrise.evaluation.html.page import page
 from skillrise.evaluation.html.series import gather
+from skillrise.evaluation.html.verdict_page import verdict_page
+from skillrise.learning.folder import LearnFolder
 
 
 def report(
@@ -23,12 +25,20 @@ def report(
     """Write the page, and return its path. A run may still be training.
 
     A comparison's folder stands for all of its runs. `figure` names an SVG file for the curves of
-    validation, or of training if there was no validation.
+    validation, or of training if there was no validation. The folder of `learn` or of
+    `evaluate_skill` gets a page of its own.
     """
     paths, progress = [runs] if isinstance(runs, str | Path) else runs, progress or Progress()
-    series, comparisons = gather(paths)
     beside = Path(paths[0] if len(paths) == 1 else "")
     target = _target(beside / "report.html" if out is None else out, "--out", ".html", ".htm")
+    if learned := [each for each in map(LearnFolder.at, paths) if each.exists()]:
+        if len(paths) > 1 or figure is not None:
+            raise InputError(
+                f"{learned[0].path} holds a skill's verdict, which has a page of its own and no "
+                "curves. Give it alone, without --figure."
+            )
+        return _write(target, verdict_page(learned[0]))
+    series, comparisons = gather(paths)
     if figure is not None:
         if not (charts := learning_charts(series)[-2:]):
             raise InputError("no step has finished, so there is no curve. Remove --figure.")

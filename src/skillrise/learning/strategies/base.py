@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from skillrise.learning.context import AllCrashed, Round, SearchContext
 from skillrise.learning.curator import attempt_text
@@ -23,6 +23,11 @@ class Strategy(ABC):
     the journal.
     """
 
+    default_rounds: ClassVar[int | None] = None
+    """Its own default for `learn.rounds`."""
+    takes_trained_curator: ClassVar[bool] = False
+    """Whether it can do with a curator that only revises from attempts, and answers no question."""
+
     def __init__(self, context: SearchContext, target: SkillTarget) -> None:
         self.context, self.target, self.config = context, target, context.config.learn
         self.key: Key = (context.config.seed, "round", target.start.name)
@@ -35,6 +40,11 @@ class Strategy(ABC):
     @abstractmethod
     def rounds(self) -> AsyncIterator[Round]:
         """Yields each round. If it raises LimitReached, the last kept skill is tested."""
+
+    @classmethod
+    def train_tasks(cls, config: LearnConfig) -> int:
+        """The most training tasks that it is given."""
+        return config.rounds * config.batch
 
     @classmethod
     @abstractmethod

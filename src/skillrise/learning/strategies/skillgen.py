@@ -3,8 +3,8 @@
 import math
 from collections.abc import AsyncIterator, Sequence
 
-from skillrise.envs.task_files.words import words
 from skillrise.learning.context import Round, judged
+from skillrise.learning.examples import likeness
 from skillrise.learning.forecast import Work
 from skillrise.learning.solver import Attempt
 from skillrise.learning.strategies.base import Strategy, shown
@@ -13,7 +13,7 @@ from skillrise.runtime.config import LearnConfig
 
 _CONTRASTS, _CASES = 20, 6
 _CONTRAST = (
-    "One attempt failed. In a sentence or two, what general advice would have prevented that?"
+    "One attempt failed. In a sentence or two, which rule or fact would have prevented that?"
 )
 
 
@@ -70,8 +70,7 @@ class SkillGen(Strategy):
 
 
 def _likeness(first: Attempt, second: Attempt) -> float:
-    ours, theirs = (set(words(f"{each.goal} {each.feedback}")) for each in (first, second))
-    return len(ours & theirs) / max(len(ours | theirs), 1)
+    return likeness(f"{first.goal} {first.feedback}", f"{second.goal} {second.feedback}")
 
 
 STRATEGY = SkillGen

@@ -1,11 +1,11 @@
 """SkillProx (arXiv 2608.07449): SkillGrad whose patches are tested, and a last pass that prunes."""
 
-import re
 import statistics
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from skillrise.learning.context import AllCrashed, Round, SearchContext, judged
+from skillrise.learning.drafts import units
 from skillrise.learning.forecast import Work
 from skillrise.learning.solver import Attempt
 from skillrise.learning.strategies.skillgrad import SkillGrad
@@ -22,12 +22,6 @@ def measures(attempts: Sequence[Attempt]) -> tuple[float, float]:
     """The share of wins, and the mean partial score. A crash is a loss."""
     scores = [(each.won, 0 if each.error else each.score) for each in attempts]
     return statistics.fmean(won for won, _ in scores), statistics.fmean(s for _, s in scores)
-
-
-def units(body: str) -> list[str]:
-    """Splits a skill into sections, or into paragraphs if it has only one. No text is lost."""
-    sections = list(filter(None, re.split(r"(?m)^(?=#{1,6} )", body)))
-    return sections if sections[1:] else re.split(r"(?<=\n\n)(?=\S)", body)
 
 
 class SkillProx(SkillGrad):

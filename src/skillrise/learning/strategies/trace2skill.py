@@ -13,7 +13,7 @@ _AFTER_SUCCESS = (
     "This attempt succeeded. In a sentence or two, what should be done again next time?"
 )
 _AFTER_FAILURE = (
-    "This attempt failed. In a sentence or two, what general advice would have prevented that?"
+    "This attempt failed. In a sentence or two, which rule or fact would have prevented that?"
 )
 _MERGE = (
     "Merge these pieces of advice into one short list. Put first what several say, and drop "

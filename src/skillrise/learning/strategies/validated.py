@@ -1,10 +1,9 @@
-"""The default strategy: attempt a batch, revise, and keep what validation supports."""
+"""The simplest strategy: attempt a batch, revise, and keep what validation supports."""
 
 from collections.abc import AsyncIterator
 from functools import partial
 
 from skillrise.learning.context import Round, mean_cost
-from skillrise.learning.curator import attempt_text
 from skillrise.learning.evidence import mean_score
 from skillrise.learning.forecast import Work
 from skillrise.learning.strategies.base import Strategy, batch_of
@@ -17,6 +16,8 @@ ALL_WON = "skipped, as every validation task is already won"
 
 class Validated(Strategy):
     """Revise after each batch of attempts; keep what validation supports."""
+
+    takes_trained_curator = True
 
     @classmethod
     def work(cls, config: LearnConfig, rounds: int, target: SkillTarget) -> Work:
@@ -40,8 +41,8 @@ class Validated(Strategy):
         # `self.attempts` would tolerate a batch in which every attempt crashed, but that leaves the
         # curator nothing to read.
         played = await context.play(batch, self.skill, (*self.key, number), 1)
-        texts = [attempt_text(attempt) for (attempt,) in played if not attempt.error]
-        revised = await context.curator.revise(self.skill, texts, (*self.key, number))
+        ended = [attempt for (attempt,) in played if not attempt.error]
+        revised = await context.curator.revise_from(self.skill, ended, (*self.key, number))
         return await context.keep_if_validated(self.target, number, revised)
 
 

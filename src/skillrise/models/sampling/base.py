@@ -82,3 +82,13 @@ class Sampler(Protocol):
     def count_tokens(self, prompt: Prompt) -> int: ...
 
     async def sample(self, request: Request) -> Call: ...
+
+
+class FrozenSampler(Sampler, Protocol):
+    """A model that is never trained, and whose calls count against the spending limits."""
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def refused_fields(self) -> frozenset[str]: ...

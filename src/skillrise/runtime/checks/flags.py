@@ -20,7 +20,8 @@ _PLAYING = ("env.", "agent.", "sampler.", "server.", "solver.", "eval.", *LIMITS
 _TRAINING = ("seed", "model.", "method.", "learner.", "warm_start.", "train.", "scale.", "curator.")
 _LOADING: Keys = ("model.name", "model.device", "model.dtype", "model.threads")
 _LOADING += ("model.token_budget", "model.layout")
-_MEASURING = ("env.", "agent.", "server.", "solver.", "eval.seed", "learn.")
+_MEASURING: Keys = ("env.", "agent.", "server.", "solver.", "eval.seed", "learn.")
+_MEASURING += (*_LOADING, "model.start_from", "sampler.")
 READ: dict[Command, Keys] = {
     "train": (*_PLAYING, *_TRAINING),
     "compare": (*_PLAYING, *_TRAINING[1:], "compare."),
@@ -32,8 +33,6 @@ READ: dict[Command, Keys] = {
 }
 _INSTEAD: dict[tuple[Command, str], str] = {
     ("learn", "method.name"): "learn.method",
-    ("learn", "model.name"): "server.model",
-    ("eval --skill", "model.name"): "server.model",
     ("eval --skill", "seed"): "eval.seed",
     ("eval", "seed"): "eval.seed",
     ("compare", "seed"): "compare.seeds",
@@ -119,6 +118,12 @@ def idle_in_learning(config: RunConfig, learns: bool, from_logs: bool, has_skill
     yield ("agent.curation", "agent.remember_template"), "outside training"
     if not learns:
         yield (*_WRITING, *_SEARCHING), "where a skill is only measured"
+    else:
+        yield ("learn.test_on",), "in learn, which always holds out its test tasks"
+    if config.server.url:
+        yield ("model.name",), "beside [server], whose model is set by --server.model"
+    if config.server.url and not config.curator.run:
+        yield ("model.", "sampler."), "where no model runs in this process"
     if not from_logs:
         yield ("learn.max_logs",), "without --from-logs"
     if has_skill:

@@ -62,6 +62,9 @@ def refuse_learning_keys(config: RunConfig) -> None:
     for key in sorted({*config.origins.keys_under("learn.")} - {*LIMITS}):
         with config.blame(key):
             raise InputError(f"{key} is only for skillrise learn, not for training. Remove it.")
+    if config.origins.gives("curator.") and not config.curator.url:
+        with config.blame(*config.origins.keys_under("curator.")):
+            raise InputError("[curator] has no url, which training needs. Add it, and a model.")
     if config.origins.gives("curator."):
         method, start = find_method(config.method.name), config.warm_start
         wanted = ("teacher",) if method.keeps_state() else ("teacher", "auto")

@@ -1,0 +1,220 @@
+"""The ways in which `race` makes a new draft from the leader and from what was tried."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+from skillrise.common.seeds import rng_for
+from skillrise.learning.context import SearchContext
+from skillrise.learning.drafts import Draft
+from skillrise.learning.examples import Example, by_answer, covering, fitting, likeness
+from skillrise.learning.labels import confused_pairs
+from skillrise.learning.racing import Heat, Track
+from skillrise.learning.rules import Case, write_rule
+from skillrise.learning.solver import Attempt
+from skillrise.skills.document import document_diff
+from skillrise.skills.folder import Skill
+from skillrise.types import Key
+
+_EXAMPLES = 8
+_PAIRS, _IN_A_GROUP = 5, 4  # what a small curator can take in at once
+_REMEMBERED, _REMEMBERED_CHARS = 4, 400
+
+
+@dataclass(frozen=True)
+class Proposal:
+    reason: str
+    draft: Draft | str
+    """A string says why the curator gave no usable draft."""
+    about: str = ""
+    """The text of the tasks that it is meant to fix."""
+    finding: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A draft that has raced."""
+
+    draft: Draft
+    parent: Draft
+    heat: Heat
+    kept: bool
+
+
+Move = Callable[[Key], Awaitable[Proposal | None]]
+
+
+@dataclass
+class Proposer:
+    context: SearchContext
+    track: Track
+    start: Skill
+    examples: Sequence[Example]
+    tasks: int
+    leader: Draft
+    pool: list[Entry] = field(default_factory=list)
+    _read: set[str] = field(default_factory=set)
+
+    def moves(self) -> list[Move]:
+        """One cycle of the search. A move that has nothing to offer is skipped."""
+        if not self.examples:
+            return [self.rule, self.rule, self.merged]
+        first = [self.new_examples, self.rule, self.moved, self.failures, self.new_examples]
+        return [*first, self.regrouped, self.more_examples, self.rule, self.merged]
+
+    async def new_examples(self, key: Key) -> Proposal | None:
+        used = {e.task for entry in self.pool for e in entry.draft.examples}
+        order = rng_for(*key).sample(self.examples, len(self.examples))
+        # Tasks that the text was written from cannot judge the draft anyway, so they cost nothing.
+        order.sort(key=lambda e: (e.task in used, e.task not in self.leader.read))
+        labels = set(self.context.labels.values())
+        count = min(max(_EXAMPLES, len(labels)), self.tasks // 3)
+        chosen = fitting(covering(order, bool(labels) and not used), count, self._room())
+        rng_for(*key, "order").shuffle(chosen)
+        reason = f"{'other' if used else 'worked'} examples"
+        return Proposal(reason, replace(self.leader, examples=tuple(chosen))) if chosen else None
+
+    async def more_examples(self, key: Key) -> Proposal | None:
+        # From the back, because the leader is judged on the tasks at the front.
+        others = covering([e for e in self.examples[::-1] if e not in self.leader.examples])
+        count = min(len(self.leader.examples), self.tasks // 2 - len(self.leader.examples))
+        return self._adding("more examples", others, count, key)
+
+    async def failures(self, key: Key) -> Proposal | None:
+        await self.track.scout(self.leader)
+        lost = self._examples_of(self.track.losses(self.leader))
+        count = min(len(lost) // 2, _EXAMPLES // 2)  # the other half is left to judge it
+        return self._adding("examples of what the solver got wrong", covering(lost), count, key)
+
+    async def moved(self, key: Key) -> Proposal | None:
+        """A small solver heeds most what it read last, for better or worse."""
+        written = (e.draft for e in self.pool[::-1] if e.draft.text != e.parent.text)
+        if self.start.body or not (source := next(written, None)) or not self.leader.examples:
+            return None
+        draft = replace(self.leader.with_text_of(source), text_last=not source.text_last)
+        return Proposal(f"the rule {'after' if draft.text_last else 'before'} the examples", draft)
+
+    async def regrouped(self, key: Key) -> Proposal | None:
+        leader = self.leader
+        if not self.context.labels or len(leader.examples) < 2 * len(by_answer(leader.examples)):
+            return None
+        return Proposal(
+            "the examples in another layout", replace(leader, grouped=not leader.grouped)
+        )
+
+    async def merged(self, key: Key) -> Proposal | None:
+        """The leader with what was new in the most promising draft that was dropped."""
+        tried = {self.leader.body, *(entry.draft.body for entry in self.pool)}
+        for entry in sorted(self.pool, key=lambda entry: -entry.heat.gain):
+            if entry.kept or entry.heat.gain <= 0:
+                continue
+            for draft in self._merges(entry):
+                if draft.body not in tried and self._fits(draft):
+                    return Proposal("a merge with a promising draft", draft)
+        return None
+
+    def _merges(self, entry: Entry) -> Iterable[Draft]:
+        leader, draft = self.leader, entry.draft
+        if draft.text == entry.parent.text:
+            yield leader.with_examples_of(draft)
+            return
+        # Rules that each fix too few tasks to show may be ahead together.
+        hopeful = [e for e in self.pool if not e.kept and e.heat.gain > 0 and e is not entry]
+        lines = dict.fromkeys(chain.from_iterable(map(_added_lines, [entry, *hopeful])))
+        if new := [line for line in lines if line not in leader.text.splitlines()]:
+            text = "\n\n".join([leader.text.rstrip(), "\n".join(new)]).lstrip("\n") + "\n"
+            read = leader.read.union(*(e.draft.read for e in [entry, *hopeful]))
+            description = leader.description if leader.text else draft.description
+            yield replace(leader, text=text, read=read, description=description)
+
+    async def rule(self, key: Key) -> Proposal | None:
+        await self.track.scout(self.leader, self._read)
+        if not (case := self._case()):
+            return None
+        shown = case.attempts if self._shows_attempts(case) else ()
+        read = {each.task for each in shown} | {each.task for each in case.examples}
+        self._read |= read
+        leader = self.leader
+        skill = replace(self.start, body=leader.text, description=leader.description)
+        revised, finding = await write_rule(self.context.curator, skill, case, key)
+        reason = "a rule for the confused labels" if case.grouped else "a rule"
+        if isinstance(revised, str):
+            return Proposal(reason, revised, finding=finding)
+        text = Draft(revised.body, revised.description, leader.read | read)
+        if not self._fits(draft := leader.with_text_of(text)):
+            room = self._room(revised.body)
+            draft = replace(draft, examples=tuple(fitting(draft.examples, self.tasks, room)))
+        if not self._fits(draft):
+            return Proposal(reason, "over agent.max_document_chars", finding=finding)
+        return Proposal(reason, draft, " ".join(each.goal for each in shown), finding)
+
+    def _shows_attempts(self, case: Case) -> bool:
+        curator = self.context.curator
+        return curator.writes_documents or not (curator.answers_questions and case.examples)
+
+    def _case(self) -> Case | None:
+        leader, curator = self.leader, self.context.curator
+        if not (losses := [each for each in self.track.losses(leader) if not each.error]):
+            return None
+        # Unread failures first. Half of them stay unread, to judge the rule.
+        losses.sort(key=lambda each: each.task in self._read)
+        most = self.context.config.learn.batch if curator.writes_documents else _PAIRS
+        failures = losses[: max(min(most, len(losses) // 2), 1)]
+        wins = [each for each in self.track.record(leader).values() if each.won]
+        wins.sort(key=lambda win: -likeness(win.goal, failures[0].goal))
+        case = Case([*wins[:1], *failures], tried=self._memory())
+        if not (self.examples and curator.answers_questions):
+            return case
+        # The first rule comes from the leader's examples, which leaves more tasks to judge it.
+        sources = [leader.examples, self._examples_of(failures)][:: -1 if self._read else 1]
+        known = list(dict.fromkeys(chain(*sources, self.examples[::-1])))
+        if labels := self._confused(losses):
+            groups = by_answer(known)
+            chosen = [e for label in labels for e in groups.get(label, [])[:_IN_A_GROUP]]
+            if len(by_answer(chosen)) > 1:
+                return replace(case, examples=chosen, grouped=True)
+        return case if curator.writes_documents else replace(case, examples=known[:_PAIRS])
+
+    def _confused(self, losses: Sequence[Attempt]) -> list[str]:
+        labels = self.context.labels
+        if len(names := sorted(set(labels.values()))) <= 3:
+            return names
+        pairs = confused_pairs(losses, labels)[: 3 if self.context.curator.writes_documents else 1]
+        return list(dict.fromkeys(chain(*pairs)))
+
+    def _memory(self) -> list[str]:
+        written = [entry for entry in self.pool if entry.draft.text != entry.parent.text]
+        return [
+            f'- "{" ".join(_added_lines(each)):.{_REMEMBERED_CHARS}}": {each.heat}, '
+            f"{'kept' if each.kept else 'dropped'}."
+            for each in written[-_REMEMBERED:]
+        ]
+
+    def _examples_of(self, attempts: Iterable[Attempt]) -> list[Example]:
+        known = {each.task: each for each in self.examples}
+        return [known[each.task] for each in attempts if each.task in known]
+
+    def _adding(
+        self, reason: str, others: Sequence[Example], count: int, key: Key
+    ) -> Proposal | None:
+        leader = self.leader
+        if not (new := fitting(others, count, self._room())):
+            return None
+        # If the skill is full, the new examples take the place of old ones.
+        examples = fitting([*new, *leader.examples], self.tasks, self._room())
+        rng_for(*key).shuffle(examples)
+        about = " ".join(each.question for each in new)
+        return Proposal(reason, replace(leader, examples=tuple(examples)), about)
+
+    def _room(self, text: str | None = None) -> int:
+        """The characters that are left for examples."""
+        most = self.context.config.agent.max_document_chars + len(self.start.body)
+        return most - len(self.leader.text if text is None else text) - 3
+
+    def _fits(self, draft: Draft) -> bool:
+        return len(draft.body) <= self._room("") + 3
+
+
+def _added_lines(entry: Entry) -> list[str]:
+    lines = document_diff(entry.parent.text, entry.draft.text)
+    return [line[2:] for line in lines if line.startswith("+ ") and line[2:].strip()]
