@@ -1,8 +1,8 @@
 PYTHON ?= python3
-RUN ?= runs/demo
+RUN ?= runs/$@
 BIN := .venv/bin
 
-.PHONY: install test test-quick demo lint
+.PHONY: install test test-quick demo learn lint
 
 install: .venv/installed
 
@@ -28,6 +28,10 @@ test-quick: .venv/developing
 demo: install
 	$(BIN)/skillrise train examples/demo.toml --out "$(RUN)" --resume
 	$(BIN)/skillrise eval "$(RUN)"
+
+learn: install
+	$(BIN)/skillrise learn examples/learn.toml --out "$(RUN)" --resume
+	$(BIN)/skillrise report "$(RUN)"
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import functools
 import gc
 import importlib.util
 import os
+import shutil
 import tarfile
 
 import pytest
@@ -73,3 +74,30 @@ def no_model(monkeypatch):
         pytest.fail("a model was loaded")
 
     monkeypatch.setattr("skillrise.models.loading.load_policy", refuse)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    sync_api = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("no chromium on PATH")
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page offline. Any error on it, and any request for another file, fails the test."""
+    page, faults = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+
+    def opened(file):
+        page.on("request", lambda sent: sent.url != file.as_uri() and faults.append(sent.url))
+        page.goto(file.as_uri())
+        page.wait_for_selector("article")
+        return page
+
+    yield opened
+    page.context.close()
+    assert faults == []

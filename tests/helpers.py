@@ -19,6 +19,7 @@ from skillrise.types import Call
 
 ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "examples" / "smoke.toml"
+MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><b>bold</b> &amp; <!--"
 COMMAND = [sys.executable, "-m", "skillrise"]
 
 

@@ -70,6 +70,11 @@ def test_learning_resumes_from_its_journal_alone(stored):
     assert (verdict.skills[0].conclusion, verdict.skills[0].rounds[0].body) == ("helps", RULE)
 
 
+def test_a_verdict_is_shown_and_reported(stored):
+    out = stored / "learned"
+    assert all(RULE in text for text in (skillrise.show(out), skillrise.report(out).read_text()))
+
+
 def test_a_library_keeps_its_versions_figures_and_files(stored):
     skillrise.export_skills(file := stored / "library.sqlite", stored / "out")
     assert files(stored / "out" / "flaky-tests") == files(stored / "given" / "flaky-tests")

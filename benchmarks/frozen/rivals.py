@@ -12,7 +12,7 @@ _TOKENS, _TEMPERATURE = 512, 0.7
 
 
 def random_examples(player: Player, chars: int) -> str:
-    """Training examples in our own layout, until they are at least as long as our skill."""
+    """Training examples in the words and layout of our skills, at least as long as ours."""
     target = player.target
     examples = worked_examples(player.job.setup, [*target.train, *target.validation])
     random.Random(player.config.seed).shuffle(examples)

@@ -254,6 +254,8 @@ class Call:
     tool_calls: tuple[ToolCall, ...] = ()
     echo: str = ""
     """What a server wants back with this reply on later turns, such as a thought's signature."""
+    used_tokens: int = 0
+    """How many tokens a frozen model says that it read and wrote, or 0."""
 
     @property
     def chosen(self) -> list[int]:

@@ -18,7 +18,7 @@ from skillrise.runtime.checks import flags
 from skillrise.runtime.config import RunConfig
 from skillrise.runtime.config_loader import ConfigLoader
 
-LEARN = ROOT / "examples" / "learn.toml"
+LEARN = ROOT / "tests/cases/tickets/learn.toml"
 KEYS = {"seed"} | {
     f"{name}.{key}"
     for name, section in RunConfig()
@@ -32,6 +32,7 @@ def read(monkeypatch):
     """The keys whose values the code asks for."""
     seen, plain = set(), Section.__getattribute__
     sections = [(name, type(each)) for name, each in RunConfig() if isinstance(each, Section)]
+    sections.append(("curator", ServerConfig))  # the server writes, where there is no curator
 
     def noting(self, key):
         if not key.startswith("_"):

@@ -28,6 +28,7 @@ from mock_server import (
     error,
 )
 from real_server import CONTEXT_TOKENS, MODEL, real_server
+from ticket_router import tickets_in
 
 import skillrise
 from skillrise.common.http import (
@@ -537,7 +538,7 @@ class TestRealServer:
         assert first == again and first.cut_off and first.usage.completion_tokens == 4
 
     def test_a_skill_is_learned_and_measured_through_it(self, endpoint, tmp_path):
-        config, _ = skillrise.init("learn", tmp_path)
+        config = tickets_in(tmp_path)
         settings = {
             "server": {"url": endpoint.config.url, "model": MODEL},
             "agent": {"prompts": "terse", "max_solve_tokens": 6},

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from helpers import SMOKE, command, metrics
+from helpers import MARKUP, SMOKE, command, metrics
 
 import skillrise
 from skillrise.common.storage.folder import RunFolder
@@ -22,40 +22,11 @@ from skillrise.types import Call, Curation, Ending, Episode, Task, Trial, Turn
 
 pytestmark = pytest.mark.slow
 
-MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><b>bold</b> &amp; <!--"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no chromium on PATH")
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-
 
 @pytest.fixture
 def run(smoke_run, tmp_path):
     ignored = shutil.ignore_patterns("evaluations", "export")
     return RunFolder(shutil.copytree(smoke_run, tmp_path / "run", ignore=ignored))
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page offline. Any error on it, and any request for another file, fails the test."""
-    page, faults = browser.new_context(offline=True).new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-
-    def opened(file):
-        page.on("request", lambda sent: sent.url != file.as_uri() and faults.append(sent.url))
-        page.goto(file.as_uri())
-        page.wait_for_selector("article")
-        return page
-
-    yield opened
-    page.context.close()
-    assert faults == []
 
 
 def changed(run, **config):

@@ -19,7 +19,7 @@ from server_profiles import (
     OpenAI,
     reply,
 )
-from ticket_router import RULE, plainly, router
+from ticket_router import RULE, plainly, router, tickets_in
 
 import skillrise
 from skillrise.commands.main import main
@@ -55,7 +55,7 @@ def write_project(folder, question="Say {n}".format):
 @pytest.mark.slow
 @pytest.mark.parametrize("profile", PROFILES)
 def test_the_untouched_starter_finishes(profile, tmp_path):
-    config, _ = skillrise.init("learn", tmp_path)
+    config = tickets_in(tmp_path)
     with profile(router) as server:
         verdict = skillrise.learn(config, tmp_path / "out", reach(server))
     (skill,) = verdict.skills
@@ -79,7 +79,7 @@ def test_a_dropped_temperature_is_said_once_and_outlasts_a_resume(tmp_path):
 
 @pytest.mark.slow
 def test_requests_that_were_turned_away_are_not_taken_for_an_attempts_cost(tmp_path):
-    config, _ = skillrise.init("learn", tmp_path)
+    config = tickets_in(tmp_path)
 
     def busy_at_first(body):
         is_busy = len(server.requests) % 4 and len(server.requests) < 160

@@ -60,6 +60,7 @@ def project(tmp_path):
         (tmp_path / "c.toml").write_text(
             f'[server]\nurl = "{server.url}"\nmodel = "m"\ninput_price = 2\noutput_price = 10\n'
             f"{env * tasks}[learn]\nrounds = 3\n"
+            'method = "validated"\n'
         )
         return tmp_path / "c.toml"
 
@@ -370,15 +371,22 @@ def test_a_long_skill_is_edited_and_compared_with_the_original(project, tmp_path
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("body", "said"), [(RULE, "it helps"), ("Hm.", "no evidence that it")])
-def test_any_skill_is_measured_on_the_same_test(project, tmp_path, capsys, body, said):
+def test_a_skill_from_elsewhere_is_measured_on_every_task(project, tmp_path, capsys, body, said):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/SKILL.md").write_text(f"---\nname: mine\ndescription: d\n---\n{body}")
     with MockServer(model) as server:
         assert main(["eval", "--skill", str(tmp_path / "mine"), str(project(server))]) == 0
     assert f"mine: {said}" in capsys.readouterr().out
-    _, requests = learn(project, model, tmp_path / "out")
-    assert words_in(server.requests) == words_in(requests[-96:]) and len(server.requests) == 96
+    assert words_in(server.requests) == set(WORDS) and len(server.requests) == 4 * len(WORDS)
     assert "mine" in skillrise.check(tmp_path / "mine")
+
+
+@pytest.mark.slow
+def test_a_learned_skill_is_measured_again_on_the_same_test(project, tmp_path):
+    verdict, requests = learn(project, model, tmp_path / "out")
+    with MockServer(model) as server:
+        skillrise.evaluate_skill(project(server), verdict.skills[0].path)
+    assert words_in(server.requests) == words_in(requests[-96:]) and len(server.requests) == 96
 
 
 def write_logs(file, questions):
@@ -489,7 +497,7 @@ def test_a_small_curator_is_trained_for_a_frozen_solver(tmp_path):
         (f"--server.url http://me:{KEY}@localhost/v1", "holds a password or a key"),
         ("--curator.url http://localhost/v1", "[curator] has no model"),
         ("--method skillgen", "Use --learn.method"),
-        ("--model big", "Use --server.model"),
+        ("--model big", "set by --server.model"),
         ("--train.steps 3", "learn does not read train.steps"),
         ("--env.test_share 0", "no test tasks"),
         ("--skill nowhere", "nowhere"),
@@ -507,7 +515,7 @@ def test_bad_input_is_refused_before_anything_is_spent(project, tmp_path, capsys
 
 
 @pytest.mark.slow
-def test_the_starter_needs_no_torch(tmp_path):
+def test_with_a_server_the_starter_needs_no_torch(tmp_path):
     config, _ = skillrise.init("learn", tmp_path)
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'transformers', 'jinja2']));"
@@ -516,6 +524,7 @@ def test_the_starter_needs_no_torch(tmp_path):
     with MockServer(["<action>K7</action><skill>Guess.</skill>"]) as server:
         for words in (["check", config], ["learn", config, "--out", tmp_path / "out", "--json"]):
             argv = [sys.executable, "-c", program, *words, "--server.url", server.url]
+            argv += ["--server.model", "m"]
             done = subprocess.run(argv, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["spent"]["calls"] == len(server.requests)

@@ -10,11 +10,12 @@ from test_learn import RULE, is_curation, learn, model, project, prompt_of, word
 
 import skillrise
 from skillrise.learning.context import AllCrashed, SearchContext
+from skillrise.learning.drafts import units
 from skillrise.learning.solver import Attempt
 from skillrise.learning.strategies import known_strategies
 from skillrise.learning.strategies.base import Strategy
 from skillrise.learning.strategies.skillgen import net_gain, varied
-from skillrise.learning.strategies.skillprox import SkillProx, units
+from skillrise.learning.strategies.skillprox import SkillProx
 from skillrise.learning.targets import SkillTarget
 from skillrise.skills.folder import Skill, read_skill
 
@@ -69,9 +70,9 @@ def test_each_finds_the_rule_from_training_tasks_alone(name, run):
     skill, prompts, requests = run(name, RULE)
     assert (skill.conclusion, skill.over_no_skill.gain.value) == ("helps", 1)
     read = [r for r, p in zip(requests, prompts, strict=True) if "Result: " in p]
-    assert words_in(read) and not words_in(read) & (
-        words_in(requests[:12]) | words_in(requests[-96:])
-    )
+    assert words_in(read) and not words_in(read) & words_in(requests[-96:])
+    # A race has no fixed validation tasks. test_race.py checks which ones judge a draft.
+    assert name == "race" or not words_in(read) & words_in(requests[:12])
 
 
 def test_trace2skill_reads_each_attempt_apart_and_merges_five_at_a_time(run):

@@ -16,7 +16,7 @@ def test_replies_without_tags_are_counted_also_from_the_stored_result(tmp_path):
         config = {"env": ROWS, "server": {"url": server.url, "model": "m"}}
         verdict = skillrise.learn(config, tmp_path, {"learn.rounds": 2, "learn.attempts": 1})
     for text in (str(verdict), skillrise.check(tmp_path)):
-        assert "2 of 2 revisions could not be used" in text
+        assert "1 of 2 revisions could not be used" in text
         assert "The cause: no complete pair of <skill> tags." in text
 
 

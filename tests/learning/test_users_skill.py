@@ -330,8 +330,8 @@ def test_a_task_that_the_writer_has_read_is_never_a_test_task(config, tmp_path):
         settings = {"server.url": testing.url}
         skillrise.evaluate_skill(config, skill, settings, progress=(notes := Notes()))
     read, tested = asked(learning, True), asked(testing, False)
-    assert len(read) == 6 and len(tested) > 20 and not read & tested
-    assert f"Left out: {40 - len(tested)} test tasks that echo was learned from" in notes
+    assert len(read) == 6 and len(tested) >= 16 and not read & tested
+    assert f"Left out: {40 - len(tested)} test tasks that echo quotes or was learned" in notes
 
 
 @pytest.mark.slow
@@ -345,7 +345,8 @@ def test_a_raised_limit_lets_the_search_go_on_and_widens_the_interval(config):
         return f"<action>{word.upper() if knows else word}</action>"
 
     def within(calls):
-        return learn(config, slow, {"learn.rounds": 2, "learn.max_calls": calls}, resume=True)
+        settings = {"learn.method": "validated", "learn.rounds": 2, "learn.max_calls": calls}
+        return learn(config, slow, settings, resume=True)
 
     first = within(60)
     assert (first.stopped_by, len(first.skills[0].rounds)) == ("learn.max_calls", 1)

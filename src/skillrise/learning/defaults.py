@@ -16,7 +16,7 @@ from skillrise.runtime.setup import Setup
 
 _SMALL = 3.5e9  # a model with fewer parameters seldom keeps to tags, or writes a whole document
 _COPIED = 1e9  # a second copy of more parameters would not fit in a laptop's memory
-_SHORT_REPLY, _RULE_TOKENS = 64, 96
+_SHORT_REPLY, _RULE_TOKENS = 128, 96
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.IGNORECASE)
 
 

@@ -13,7 +13,7 @@ class Draft:
     """The prose: the user's skill, and whatever the curator wrote."""
     description: str = field(default="", compare=False)
     read: frozenset[str] = field(default=frozenset(), compare=False)
-    """The tasks that the text was written from."""
+    """The tasks that the latest change to the text was written from. Earlier ones judge it."""
     examples: tuple[Example, ...] = ()
     text_last: bool = False
     grouped: bool = False

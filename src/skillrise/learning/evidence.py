@@ -90,7 +90,7 @@ def compare(new: Arm, old: Arm, error_rate: float = 0.05) -> PairedResult:
 
 
 def _mean_tokens(arm: Arm) -> float | None:
-    return round(statistics.fmean(each.cost.tokens for each in chain(*arm)), 1) or None
+    return round(statistics.fmean(each.tokens for each in chain(*arm)), 1) or None
 
 
 def label_scores(labels: Sequence[str], new: Arm, old: Arm) -> dict[str, LabelScore]:

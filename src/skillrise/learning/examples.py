@@ -13,6 +13,9 @@ from skillrise.types import Task
 
 _MIN_QUOTED_CHARS = 15  # a shorter question could be in any text by chance
 _COMPARED = 40
+# Without these, a small solver answers the first example again, or makes up further ones.
+_OPENING = "Here are solved examples."
+_CLOSING = "Those were the examples. Answer the next question in the same way."
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,11 @@ def worked_examples(setup: Setup, tasks: Iterable[Task]) -> list[Example]:
 
 
 def examples_text(examples: Sequence[Example], grouped: bool = False) -> str:
-    if not grouped:
-        return "\n\n".join(map(str, examples))
-    return "\n\n".join(
+    groups = (
         "\n".join([f'The answer is "{answer}" for:', *(f"- {each.question}" for each in group)])
         for answer, group in by_answer(examples).items()
     )
+    return "\n\n".join([_OPENING, *(groups if grouped else map(str, examples)), _CLOSING])
 
 
 def by_answer(examples: Iterable[Example]) -> dict[str, list[Example]]:

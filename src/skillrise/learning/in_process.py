@@ -85,4 +85,6 @@ class InProcessSampler:
             used = Usage(read, min(len(call.ids), most.completion_tokens))
         finally:
             settle(used)
-        return replace(call, prompt_ids=(), ids=(), logprobs=(), allowed=())  # none is trained on
+        # No token is kept, since none is trained on.
+        call = replace(call, prompt_ids=(), ids=(), logprobs=(), allowed=())
+        return replace(call, used_tokens=read + used.completion_tokens)

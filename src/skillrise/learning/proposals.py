@@ -7,7 +7,14 @@ from itertools import chain
 from skillrise.common.seeds import rng_for
 from skillrise.learning.context import SearchContext
 from skillrise.learning.drafts import Draft
-from skillrise.learning.examples import Example, by_answer, covering, fitting, likeness
+from skillrise.learning.examples import (
+    Example,
+    by_answer,
+    covering,
+    examples_text,
+    fitting,
+    likeness,
+)
 from skillrise.learning.labels import confused_pairs
 from skillrise.learning.racing import Heat, Track
 from skillrise.learning.rules import Case, write_rule
@@ -29,6 +36,8 @@ class Proposal:
     about: str = ""
     """The text of the tasks that it is meant to fix."""
     finding: str = ""
+    sources: frozenset[str] = frozenset()
+    """The lost tasks that a new rule was written from."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +68,11 @@ class Proposer:
         """One cycle of the search. A move that has nothing to offer is skipped."""
         if not self.examples:
             return [self.rule, self.rule, self.merged]
-        first = [self.new_examples, self.rule, self.moved, self.failures, self.new_examples]
-        return [*first, self.regrouped, self.more_examples, self.rule, self.merged]
+        if self.context.curator.writes_documents:  # it may need no example
+            return [self.rule, self.new_examples, self.rule, self.merged, self.rule, self.failures]
+        first = [self.new_examples, self.rule, self.alone]
+        second = [self.new_examples, self.more_examples, self.failures, self.rule, self.moved]
+        return [*first, *second, self.regrouped, self.merged]
 
     async def new_examples(self, key: Key) -> Proposal | None:
         used = {e.task for entry in self.pool for e in entry.draft.examples}
@@ -86,10 +98,17 @@ class Proposer:
         count = min(len(lost) // 2, _EXAMPLES // 2)  # the other half is left to judge it
         return self._adding("examples of what the solver got wrong", covering(lost), count, key)
 
+    async def alone(self, key: Key) -> Proposal | None:
+        """Examples can distract a small solver from a rule that it could follow."""
+        source = self._latest_rule()
+        return Proposal("the rule alone", replace(source, examples=())) if source else None
+
+    def _latest_rule(self) -> Draft | None:
+        return next((e.draft for e in self.pool[::-1] if e.draft.text != e.parent.text), None)
+
     async def moved(self, key: Key) -> Proposal | None:
         """A small solver heeds most what it read last, for better or worse."""
-        written = (e.draft for e in self.pool[::-1] if e.draft.text != e.parent.text)
-        if self.start.body or not (source := next(written, None)) or not self.leader.examples:
+        if self.start.body or not (source := self._latest_rule()) or not self.leader.examples:
             return None
         draft = replace(self.leader.with_text_of(source), text_last=not source.text_last)
         return Proposal(f"the rule {'after' if draft.text_last else 'before'} the examples", draft)
@@ -123,7 +142,7 @@ class Proposer:
         lines = dict.fromkeys(chain.from_iterable(map(_added_lines, [entry, *hopeful])))
         if new := [line for line in lines if line not in leader.text.splitlines()]:
             text = "\n\n".join([leader.text.rstrip(), "\n".join(new)]).lstrip("\n") + "\n"
-            read = leader.read.union(*(e.draft.read for e in [entry, *hopeful]))
+            read = draft.read.union(*(e.draft.read for e in hopeful))
             description = leader.description if leader.text else draft.description
             yield replace(leader, text=text, read=read, description=description)
 
@@ -140,13 +159,17 @@ class Proposer:
         reason = "a rule for the confused labels" if case.grouped else "a rule"
         if isinstance(revised, str):
             return Proposal(reason, revised, finding=finding)
-        text = Draft(revised.body, revised.description, leader.read | read)
-        if not self._fits(draft := leader.with_text_of(text)):
+        text = Draft(revised.body, revised.description, frozenset(read))
+        draft = leader.with_text_of(text)
+        if not leader.text:
+            draft = replace(draft, text_last=not self.context.curator.writes_documents)
+        if not self._fits(draft):
             room = self._room(revised.body)
             draft = replace(draft, examples=tuple(fitting(draft.examples, self.tasks, room)))
         if not self._fits(draft):
             return Proposal(reason, "over agent.max_document_chars", finding=finding)
-        return Proposal(reason, draft, " ".join(each.goal for each in shown), finding)
+        lost = frozenset(each.task for each in shown if not each.won)
+        return Proposal(reason, draft, " ".join(each.goal for each in shown), finding, lost)
 
     def _shows_attempts(self, case: Case) -> bool:
         curator = self.context.curator
@@ -168,12 +191,17 @@ class Proposer:
         # The first rule comes from the leader's examples, which leaves more tasks to judge it.
         sources = [leader.examples, self._examples_of(failures)][:: -1 if self._read else 1]
         known = list(dict.fromkeys(chain(*sources, self.examples[::-1])))
-        if labels := self._confused(losses):
+        # A small curator first looks for one relation, since a label may follow from the question.
+        if labels := self._confused(losses) if curator.writes_documents or self._read else []:
             groups = by_answer(known)
             chosen = [e for label in labels for e in groups.get(label, [])[:_IN_A_GROUP]]
             if len(by_answer(chosen)) > 1:
                 return replace(case, examples=chosen, grouped=True)
-        return case if curator.writes_documents else replace(case, examples=known[:_PAIRS])
+        return (
+            case
+            if curator.writes_documents
+            else replace(case, examples=covering(known[: 3 * _PAIRS])[:_PAIRS])
+        )
 
     def _confused(self, losses: Sequence[Attempt]) -> list[str]:
         labels = self.context.labels
@@ -208,11 +236,15 @@ class Proposer:
 
     def _room(self, text: str | None = None) -> int:
         """The characters that are left for examples."""
-        most = self.context.config.agent.max_document_chars + len(self.start.body)
-        return most - len(self.leader.text if text is None else text) - 3
+        used = len(self.leader.text if text is None else text) + len(examples_text([])) + 5
+        return self._most_chars - used
 
     def _fits(self, draft: Draft) -> bool:
-        return len(draft.body) <= self._room("") + 3
+        return len(draft.body) <= self._most_chars
+
+    @property
+    def _most_chars(self) -> int:
+        return self.context.config.agent.max_document_chars + len(self.start.body)
 
 
 def _added_lines(entry: Entry) -> list[str]:

@@ -14,6 +14,7 @@ from skillrise.learning.solver import WITHHELD, Attempt
 from skillrise.types import Task
 
 _SCOUTED_BATCHES = 10  # in one round; the next goes on from there
+_DEEPER = 3
 
 Play = Callable[[Sequence[Task], Draft], Awaitable[list[Attempt]]]
 Pair = tuple[Attempt, Attempt]
@@ -87,32 +88,43 @@ class Track:
     def losses(self, draft: Draft, without: Collection[str] = ()) -> list[Attempt]:
         return [each for each in self.record(draft, without).values() if not each.won]
 
-    async def scout(self, leader: Draft, without: Collection[str] = ()) -> None:
+    async def scout(self, leader: Draft, without: Collection[str] = (), depth: int = 1) -> None:
         """Plays the leader until it has a record to race against.
 
         A strong leader goes on through the tasks, until half a batch of its losses is known.
         """
-        batch, unfit = self._batch, {*leader.seen, *without}
+        batch, unfit = self._batch * depth, {*leader.seen, *without}
         for _ in range(_SCOUTED_BATCHES):
             played, lost = len(self.record(leader, without)), len(self.losses(leader, without))
             if lost >= 2 * batch or (played >= 3 * batch and 2 * lost >= batch):
                 return
             known = self._attempts.get(leader.body, {})
             new = (n for n, t in enumerate(self._tasks) if n not in known and t.id not in unfit)
-            if not (places := list(new)[:batch]):
+            if not (places := list(new)[: self._batch]):
                 return
             await self._attempt(leader, places)
 
-    async def race(self, draft: Draft, leader: Draft, about: str = "") -> Heat:
-        """`about` is what the draft was written from. The losses most like it are tried first."""
-        await self.scout(leader, draft.seen)
+    async def race(
+        self, draft: Draft, leader: Draft, about: str = "", sources: Collection[str] = ()
+    ) -> Heat:
+        """`about` is what the draft was written from. The losses most like it are tried first.
+
+        A draft that fixes one of its `sources` may be right about a rare kind of task, so it gets
+        more losses to show that on. The sources themselves count for nothing.
+        """
+        own = {p: each for p, each in self.record(leader).items() if each.task in sources}
+        is_promising = bool(Heat(1, await self._pairs(draft, own, list(own))).fixed)
+        depth = _DEEPER if is_promising else 1
+        await self.scout(leader, draft.seen, depth)
         heat, record = self._new_heat(leader), self.record(leader, draft.seen)
-        lost = [place for place, each in record.items() if not each.won][: 2 * self._batch]
+        lost = [place for place, each in record.items() if not each.won][: 2 * self._batch * depth]
         lost.sort(key=lambda place: -likeness(about, record[place].goal))
         for places in self._batches(lost):
             heat.on_losses += await self._pairs(draft, record, places)
-            if not heat.fixed:
+            if not (heat.fixed or is_promising):
                 return heat
+            if len(heat.fixed) > 1 and len(heat.on_losses) >= 2 * self._batch:
+                break
         won = [place for place, each in record.items() if each.won][: 2 * self._batch]
         for places in self._batches(won):
             if not heat.is_ahead:

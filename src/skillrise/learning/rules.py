@@ -1,5 +1,6 @@
 """Asks the curator two separate questions: what the evidence shows, and then what to write."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from skillrise.skills.drafts import clean_draft
 from skillrise.skills.folder import Skill
 from skillrise.types import Key
 
-_ONE_SENTENCE = " Answer in one sentence."
+_ONE_SENTENCE = " Answer in one short sentence, and quote nothing."
 _OF_PAIRS = "Compare each output with its input. What is the same relation in all of them?"
 _OF_GROUPS = "What sets these groups apart?"
 _OF_ATTEMPTS = (
@@ -20,7 +21,11 @@ _FOR_PAIRS = (
     "Write the instruction that gives the output for any new input. Use one short sentence that "
     "begins with a verb."
 )
-_FOR_GROUPS = 'Write one short line for each answer, in the form: Answer "X" if the text ...'
+_FOR_GROUPS = (
+    'Write one short line for each answer, in the form: Answer "X" if the text ... The lines must '
+    "hold for new texts too, so quote none."
+)
+_HEADING = re.compile(r"\A\W*(?:output|instruction|rule)\W*:\W*\s", re.IGNORECASE)
 _FOR_ATTEMPTS = (
     "Write the instruction that prevents this failure in any new task. Use one or two short "
     "sentences that begin with a verb."
@@ -67,7 +72,7 @@ async def write_rule(
     (finding,) = await curator.ask_each([(diagnose + _ONE_SENTENCE, text)], blank, (*key, "why"))
     text += f"\n\nA finding: {finding}" * bool(finding)
     (rule,) = await curator.ask_each([(write, text)], blank, (*key, "rule"))
-    if not (rule := clean_draft(rule or finding)[0].strip()):
+    if not (rule := clean_draft(_HEADING.sub("", rule or finding))[0].strip()):
         return "cut off at agent.max_curate_tokens", finding
     body = f"{skill.body.rstrip()}\n\n{rule}\n".lstrip("\n")
     return "unchanged" if rule in skill.body else replace(skill, body=body), finding

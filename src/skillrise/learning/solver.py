@@ -43,6 +43,8 @@ class Attempt:
     """The answer, if the episode was a single question."""
     expected: str = ""
     """The right answer, if the curator may know it."""
+    tokens: int = 0
+    """What the solver read and wrote. Unlike `cost`, it leaves out retries and the grader."""
 
     @property
     def fault(self) -> Fault | None:
@@ -176,6 +178,7 @@ class Solver:
             _fault(episode),
             reply,
             expected,
+            sum(turn.call.used_tokens for turn in episode.turns),
         )
 
     async def _play(self, task: Task, skill: Skill | None, key: Key) -> Episode:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import chain, cycle
 
 from skillrise.common.seeds import rng_for
 from skillrise.learning.context import Round, SearchContext, judged
@@ -52,7 +52,8 @@ class Race(Strategy):
         return Work((rounds + 1) * each, written, written, validates=False)
 
     async def rounds(self) -> AsyncIterator[Round]:
-        moves, stop = cycle(self._proposer.moves()), None
+        moves: Iterator[Move] = cycle(self._proposer.moves())
+        stop = None
         self.context.reserve_from_play()
         await self._track.scout(self._proposer.leader)
         while self._number < self.config.rounds:
@@ -61,7 +62,9 @@ class Race(Strategy):
                 break
             if not (proposal := await self._propose(moves)):
                 break
-            yield await self._race(proposal)
+            yield (done := await self._race(proposal))
+            if done.kept and proposal.sources:  # the curator is on to something
+                moves = chain([self._proposer.rule], moves)
         async for each in self._prune():
             yield each
         if stop:
@@ -96,7 +99,7 @@ class Race(Strategy):
             self._number += 1
             unusable = judged(self._number, draft, False, "")
             return replace(unusable, reason=proposal.reason, finding=proposal.finding)
-        heat = await self._track.race(draft, proposer.leader, proposal.about)
+        heat = await self._track.race(draft, proposer.leader, proposal.about, proposal.sources)
         proposer.pool.append(Entry(draft, proposer.leader, heat, heat.is_ahead))
         done = self._settle(draft, heat, heat.is_ahead, proposal.reason)
         return replace(done, finding=proposal.finding)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+from dataclasses import astuple
 from typing import Any
 
 from skillrise.common.http import (
@@ -75,6 +76,7 @@ class ServerSampler:
             reasoning=completion.reasoning,
             tool_calls=calls,
             echo=completion.echo,
+            used_tokens=sum(astuple(completion.usage)) if completion.usage else 0,
         )
 
     async def _complete(self, request: Request, limit: int) -> Completion:
