@@ -65,13 +65,13 @@ def small(wins, writes="Nonsense."):
 
 
 def pairs(*scores):
-    return [(Attempt("t", score=old), Attempt("t", score=new)) for old, new in scores]
+    return [tuple(Attempt(str(n), score=each) for each in pair) for n, pair in enumerate(scores)]
 
 
 def test_a_heat_weights_each_stratum_by_its_share():
     heat = Heat(0.25, pairs((0, 1), (0, 1), (0, 1), (0, 0)), pairs(*[(1, 1)] * 5, (1, 0)))
     assert heat.gain == pytest.approx(0.25 * 3 / 4 - 0.75 / 6)
-    assert not heat.is_ahead
+    assert heat.is_open and not heat.is_ahead  # 0.0625, with a standard error of 0.165
     assert Heat(0.25, pairs((0, 1), (0, 1), (0, 0)), pairs((1, 1))).is_ahead
     assert not Heat(1.0, pairs((0, 1), (0, 0))).is_ahead
 

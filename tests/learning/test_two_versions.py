@@ -1,11 +1,17 @@
 """Did my change help? One version of a skill against another, also in CI."""
 
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+from helpers import ROOT
 from markdown_it import MarkdownIt
 from mock_server import MockServer
+from ruamel.yaml import YAML
 
 import skillrise
 from skillrise.commands.main import main
@@ -116,6 +122,25 @@ def test_a_folder_holds_one_comparison(run):
 def test_bad_flags_cost_nothing(run, flags, message):
     code, said, calls = run(f"eval c.toml {flags}")
     assert (code, calls) == (2, 0) and message in said
+
+
+def test_the_manuals_workflow_fails_a_harmful_pull_request(run, tmp_path):
+    page = (ROOT / "docs/guides/test-a-change.md").read_text()
+    steps = YAML().load(re.search(r"(?s)```yaml\n(.*?)```", page)[1])["jobs"]["skill"]["steps"]
+    git = "git -c user.name=t -c user.email=t@example.com"
+    history = (
+        f"mkdir -p skills/my-skill; cp v{known}/* skills/my-skill; git add skills; {git} commit -m x"
+        for known in (50, 20)
+    )
+    subprocess.run(["bash", "-ec", "; ".join(["git init", *history])], check=True)
+    env = os.environ | {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+    with MockServer(model) as server:
+        Path("learn.toml").write_text(f'env = "t.csv"\n[server]\nurl = "{server.url}"\nmodel = "m"')
+        lines = [each["run"] for each in steps if "skillrise" in each.get("run", "")]
+        codes = [subprocess.run(["bash", "-ec", each], env=env).returncode for each in lines]
+    assert codes == [3, 0] and "does harm" in Path("summary.md").read_text()
+    assert "Regressions: 30" in Path(steps[-1]["with"]["path"]).read_text()
 
 
 def test_python_takes_both_versions_as_text(run):

@@ -18,8 +18,8 @@ class AgentConfig(Section):
         'the answer between tags. "terse" has short prompts, with no reasoning and no tags, so '
         'the whole response is the answer. "plain" is like it, but shows `Question:` and '
         '`Answer:` under the document, which suits a small model in `learn`. "pairs" is for short '
-        "questions: it shows `question =>` "
-        "under the document, has no instructions, and so needs a warm start.",
+        "questions: it shows `question =>` under the document, has no instructions, and so needs "
+        "a warm start.",
     )
     curation: Literal["rewrite", "edit"] = Field(
         default="rewrite",

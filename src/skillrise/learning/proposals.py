@@ -100,16 +100,18 @@ class Proposer:
 
     async def alone(self, key: Key) -> Proposal | None:
         """Examples can distract a small solver from a rule that it could follow."""
-        source = self._latest_rule()
-        return Proposal("the rule alone", replace(source, examples=())) if source else None
+        if not (written := self._written()) or not written[-1].heat.fixed:
+            return None
+        return Proposal("the rule alone", replace(written[-1].draft, examples=()))
 
-    def _latest_rule(self) -> Draft | None:
-        return next((e.draft for e in self.pool[::-1] if e.draft.text != e.parent.text), None)
+    def _written(self) -> list[Entry]:
+        return [entry for entry in self.pool if entry.draft.text != entry.parent.text]
 
     async def moved(self, key: Key) -> Proposal | None:
         """A small solver heeds most what it read last, for better or worse."""
-        if self.start.body or not (source := self._latest_rule()) or not self.leader.examples:
+        if self.start.body or not (written := self._written()) or not self.leader.examples:
             return None
+        source = written[-1].draft
         draft = replace(self.leader.with_text_of(source), text_last=not source.text_last)
         return Proposal(f"the rule {'after' if draft.text_last else 'before'} the examples", draft)
 
@@ -197,11 +199,12 @@ class Proposer:
             chosen = [e for label in labels for e in groups.get(label, [])[:_IN_A_GROUP]]
             if len(by_answer(chosen)) > 1:
                 return replace(case, examples=chosen, grouped=True)
-        return (
-            case
-            if curator.writes_documents
-            else replace(case, examples=covering(known[: 3 * _PAIRS])[:_PAIRS])
-        )
+        if curator.writes_documents:
+            return case
+        # Once the solver has the idea, its wrong replies show which detail it lacks.
+        if self._read and 2 * len(wins) >= len(losses) and (own := self._examples_of(failures)):
+            return replace(case, examples=own, contrasts=True)
+        return replace(case, examples=covering(known[: 3 * _PAIRS])[:_PAIRS])
 
     def _confused(self, losses: Sequence[Attempt]) -> list[str]:
         labels = self.context.labels
@@ -211,11 +214,10 @@ class Proposer:
         return list(dict.fromkeys(chain(*pairs)))
 
     def _memory(self) -> list[str]:
-        written = [entry for entry in self.pool if entry.draft.text != entry.parent.text]
         return [
             f'- "{" ".join(_added_lines(each)):.{_REMEMBERED_CHARS}}": {each.heat}, '
             f"{'kept' if each.kept else 'dropped'}."
-            for each in written[-_REMEMBERED:]
+            for each in self._written()[-_REMEMBERED:]
         ]
 
     def _examples_of(self, attempts: Iterable[Attempt]) -> list[Example]:

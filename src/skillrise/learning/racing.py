@@ -45,8 +45,13 @@ class Heat:
 
     @property
     def is_ahead(self) -> bool:
-        """Whether the gain exceeds its standard error. Fixing one task is never enough."""
-        return self.gain > math.hypot(*self._changes()) + 1e-9
+        """A whole standard error would drop too many good drafts, on so few tasks."""
+        return self.is_open and self.gain > math.hypot(*self._changes()) / 2
+
+    @property
+    def is_open(self) -> bool:
+        """Whether more tasks are worth playing. Fixing one task is never enough."""
+        return len(self.fixed) > 1 and self.gain > 1e-9
 
     @property
     def fixed(self) -> dict[str, str]:
@@ -127,7 +132,7 @@ class Track:
                 break
         won = [place for place, each in record.items() if each.won][: 2 * self._batch]
         for places in self._batches(won):
-            if not heat.is_ahead:
+            if not heat.is_open:
                 break
             heat.on_wins += await self._pairs(draft, record, places)
         return heat

@@ -13,6 +13,7 @@ from skillrise.types import Key
 
 _ONE_SENTENCE = " Answer in one short sentence, and quote nothing."
 _OF_PAIRS = "Compare each output with its input. What is the same relation in all of them?"
+_OF_CONTRASTS = "How does each right output differ from the wrong one? Name what they all need."
 _OF_GROUPS = "What sets these groups apart?"
 _OF_ATTEMPTS = (
     "What exactly went wrong in the failures? Name the rule or the fact that was missing."
@@ -20,6 +21,10 @@ _OF_ATTEMPTS = (
 _FOR_PAIRS = (
     "Write the instruction that gives the output for any new input. Use one short sentence that "
     "begins with a verb."
+)
+_FOR_CONTRASTS = (
+    "Write the instruction that gives the right output, and not the wrong one, for any new input. "
+    "Use one short sentence that begins with a verb."
 )
 _FOR_GROUPS = (
     'Write one short line for each answer, in the form: Answer "X" if the text ... The lines must '
@@ -44,7 +49,25 @@ class Case:
     tried: Sequence[str] = ()
     """Earlier revisions, each with how it scored."""
 
+    contrasts: bool = False
+    """Whether the examples are the failures, each of which is shown with its wrong reply."""
+
+    def questions(self) -> tuple[str, str]:
+        """What a small curator is asked to find, and then to write."""
+        if not self.examples:
+            return _OF_ATTEMPTS, _FOR_ATTEMPTS
+        if self.grouped:
+            return _OF_GROUPS, _FOR_GROUPS
+        return (_OF_CONTRASTS, _FOR_CONTRASTS) if self.contrasts else (_OF_PAIRS, _FOR_PAIRS)
+
     def clean_text(self) -> str:
+        if self.contrasts:
+            replies = {each.task: " ".join(each.reply.split()) for each in self.attempts}
+            return "\n\n".join(
+                f"Input: {e.question}\nWrong output: {replies[e.task]:.{len(e.answer) + 60}}\n"
+                f"Right output: {e.answer}"
+                for e in self.examples
+            )
         if self.grouped:
             return "\n\n".join(
                 "\n".join([f'Texts with the answer "{label}":', *(f"- {e.question}" for e in own)])
@@ -66,9 +89,7 @@ async def write_rule(
         return await _by_revising(curator, skill, case, key)
     # A small model loses its way in transcripts and in earlier advice, so it sees clean pairs.
     text, blank = case.clean_text() or case.attempts_text(), replace(skill, body="")
-    diagnose, write = (_OF_GROUPS, _FOR_GROUPS) if case.grouped else (_OF_PAIRS, _FOR_PAIRS)
-    if not case.examples:
-        diagnose, write = _OF_ATTEMPTS, _FOR_ATTEMPTS
+    diagnose, write = case.questions()
     (finding,) = await curator.ask_each([(diagnose + _ONE_SENTENCE, text)], blank, (*key, "why"))
     text += f"\n\nA finding: {finding}" * bool(finding)
     (rule,) = await curator.ask_each([(write, text)], blank, (*key, "rule"))
