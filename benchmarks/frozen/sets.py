@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,10 @@ class TaskSet:
     def config(self, data: Path, folder: Path) -> dict:
         """Writes the set as a task file, and returns what a config must say about it."""
         rows = self.rows(data)
+        # Left in, a twin in training would take its row out of the test.
+        test, others = rows[: self.test_rows], rows[self.test_rows :]
+        asked = set(map(_wording, test))
+        rows = test + [row for row in others if _wording(row) not in asked]
         folder.mkdir(parents=True, exist_ok=True)
         with (file := folder / "tasks.csv").open("w", newline="", encoding="utf-8") as out:
             write = csv.writer(out).writerow
@@ -38,6 +43,10 @@ class TaskSet:
         env |= {"instructions": rows[0]["definition"]} if self.told == "definition" else {}
         learn = {"test_tasks": self.test_rows, "tell_labels": self.told == "labels"}
         return {"env": env, "learn": learn}
+
+
+def _wording(row: dict) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", row["question"].lower()))
 
 
 TEST = [

@@ -129,7 +129,7 @@ def test_the_manuals_workflow_fails_a_harmful_pull_request(run, tmp_path):
     steps = YAML().load(re.search(r"(?s)```yaml\n(.*?)```", page)[1])["jobs"]["skill"]["steps"]
     git = "git -c user.name=t -c user.email=t@example.com"
     history = (
-        f"mkdir -p skills/my-skill; cp v{known}/* skills/my-skill; git add skills; {git} commit -m x"
+        f"mkdir -p skills/my-skill; cp v{known}/* skills/my-skill; git add skills; {git} commit -mx"
         for known in (50, 20)
     )
     subprocess.run(["bash", "-ec", "; ".join(["git init", *history])], check=True)
