@@ -76,6 +76,9 @@ def _arguments(argv) -> argparse.Namespace:
     add("--solver", default="SmolLM2-1.7B-Instruct")
     add("--writer", default="SmolLM3-3B")
     add("--writer-url", help="if the writer has a server of its own")
+    add("--writer-run", type=Path, help="a training run, whose curator writes instead")
+    add("--examples", type=int, help="learn.examples; 0 leaves the writer on its own")
+    add("--label", help="the name of the results, in place of the method's")
     add("--data", type=Path, default=Path("~/.cache/skillrise/families").expanduser())
     add("--development", action="store_true")
     add("--sets", nargs="+", help="only these")
@@ -96,10 +99,13 @@ def main(argv=None) -> None:
         "server": {"url": args.url, "model": args.solver} | served,
         "curator": {"url": args.writer_url or args.url, "model": args.writer} | served,
     }
+    if args.writer_run:
+        models["curator"], args.writer = {"run": str(args.writer_run)}, args.writer_run.name
     for name, method in ((name, method) for name in args.sets or known for method in args.methods):
-        file = args.results / name / f"{method}-{args.seed}.json"
+        file = args.results / name / f"{args.label or method}-{args.seed}.json"
         if not file.exists():
             config = known[name].config(args.data, args.out / name) | models | {"seed": args.seed}
+            config["learn"] |= {} if args.examples is None else {"examples": args.examples}
             work, start = (method, config, args.calls, args.out / name / file.stem), time.time()
             ours = file.with_name(f"race-{args.seed}.json")
             found = by_rival(*work, ours) if method in ("gepa", "random") else by_learn(*work)

@@ -1,6 +1,7 @@
 """The manual says what the code does, and its first pages work as they are written."""
 
 import ast
+import csv
 import pkgutil
 import re
 import shlex
@@ -10,7 +11,6 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, metrics
 from mock_server import MockServer
-from ticket_router import plainly
 
 import skillrise
 from skillrise.commands.main import main
@@ -38,23 +38,31 @@ def run_line(line, url):
     if words[:2] == ["train", "families.toml"]:
         words += SMALL.split()
     assert main(words) == 0, line
-    if words == ["init", "learn"]:
-        config = Path("learn.toml")
-        config.write_text(re.sub(r'(?m)^url = ".*?"', f'url = "{url}"', config.read_text()))
+    if words == ["init", "learn"]:  # the real model takes minutes
+        with open("learn.toml", "a") as config:
+            config.write(f'[server]\nurl = "{url}"\nmodel = "stand-in:360m"\n')
+
+
+def archivist(body):
+    """Names the starter's files rightly once it has seen an example."""
+    with (ROOT / "examples/learn.csv").open() as file:
+        names = {row["question"]: row["answer"] for row in csv.DictReader(file)}
+    *examples, asked = re.findall("(?:Question|Input): (.*)", body["messages"][-1]["content"])
+    return names[asked] if examples else "file.pdf"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "ends_with"),
     [
-        ("README.md", "ticket-routing: it helps."),
+        ("README.md", "archive-file-names: it helps."),
         ("docs/start/first-skill.md", "skillrise-verdict: helps"),
         ("docs/start/first-training-run.md", "skillrise eval runs/mine"),
     ],
 )
 def test_the_first_steps_work_as_written(page, ends_with, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    with MockServer(plainly) as server:
+    with MockServer(archivist) as server:
         for kind, code in BLOCK.findall((ROOT / page).read_text()):
             if kind == "python":
                 exec(code, {})

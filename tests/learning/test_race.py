@@ -155,6 +155,13 @@ def test_a_small_writer_diagnoses_clean_pairs_and_then_writes(tmp_path):
 
 
 @pytest.mark.slow
+def test_without_examples_the_skill_is_the_writers_alone(tmp_path):
+    script = small(lambda prompt, n: RULE in prompt or "Answer: W" in prompt, RULE)
+    verdict, prompts = learn(tmp_path, script, echoes(80), {"learn.examples": 0}, "echo:1b")
+    assert verdict.skills[0].body == f"{RULE}\n" and "Answer: W" not in " ".join(prompts)
+
+
+@pytest.mark.slow
 def test_no_example_shows_an_answer_that_must_stay_hidden(tmp_path):
     settings = {"env.reveal_answer": False}
     _, prompts = learn(tmp_path, small(lambda *_: False), echoes(40), settings, "echo:1b")

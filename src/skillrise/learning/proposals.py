@@ -23,7 +23,7 @@ from skillrise.skills.document import document_diff
 from skillrise.skills.folder import Skill
 from skillrise.types import Key
 
-_EXAMPLES = 8
+_ADDED_FAILURES = 4
 _PAIRS, _IN_A_GROUP = 5, 4  # what a small curator can take in at once
 _REMEMBERED, _REMEMBERED_CHARS = 4, 400
 
@@ -66,7 +66,7 @@ class Proposer:
 
     def moves(self) -> list[Move]:
         """One cycle of the search. A move that has nothing to offer is skipped."""
-        if not self.examples:
+        if not (self.context.config.learn.examples and self.examples):
             return [self.rule, self.rule, self.merged]
         if self.context.curator.writes_documents:  # it may need no example
             return [self.rule, self.new_examples, self.rule, self.merged, self.rule, self.failures]
@@ -80,7 +80,7 @@ class Proposer:
         # Tasks that the text was written from cannot judge the draft anyway, so they cost nothing.
         order.sort(key=lambda e: (e.task in used, e.task not in self.leader.read))
         labels = set(self.context.labels.values())
-        count = min(max(_EXAMPLES, len(labels)), self.tasks // 3)
+        count = min(max(self.context.config.learn.examples, len(labels)), self.tasks // 3)
         chosen = fitting(covering(order, bool(labels) and not used), count, self._room())
         rng_for(*key, "order").shuffle(chosen)
         reason = f"{'other' if used else 'worked'} examples"
@@ -95,7 +95,7 @@ class Proposer:
     async def failures(self, key: Key) -> Proposal | None:
         await self.track.scout(self.leader)
         lost = self._examples_of(self.track.losses(self.leader))
-        count = min(len(lost) // 2, _EXAMPLES // 2)  # the other half is left to judge it
+        count = min(len(lost) // 2, _ADDED_FAILURES)  # the other half is left to judge it
         return self._adding("examples of what the solver got wrong", covering(lost), count, key)
 
     async def alone(self, key: Key) -> Proposal | None:

@@ -231,6 +231,13 @@ class LearnConfig(Section):
         description="The number of training tasks, or of transcripts from logs, that the curator "
         'reads for one revision. In "race" it is also the number of tasks that are played at once.',
     )
+    examples: int = Field(
+        default=8,
+        ge=0,
+        le=1000,
+        description='How many worked examples "race" begins with, or one for each label if that is '
+        "more. With 0, a skill holds only what the curator wrote.",
+    )
     attempts: int = Field(
         default=2,
         ge=1,

@@ -40,7 +40,14 @@ _INSTEAD: dict[tuple[Command, str], str] = {
 _OF_TERMS = {"value": "learner.value_", "distillation": "learner.distillation_weight"}
 _SOLVING = ("agent.solve_", "agent.max_solve_tokens", "agent.history_", "agent.list_actions")
 _WRITING = ("agent.curate_", "agent.max_curate_tokens", "agent.max_document_chars", "curator.")
-_SEARCHING = ("learn.method", "learn.rounds", "learn.batch", "learn.validation_tasks", "learn.name")
+_SEARCHING = (
+    "learn.method",
+    "learn.rounds",
+    "learn.batch",
+    "learn.examples",
+    "learn.validation_tasks",
+    "learn.name",
+)
 _WARMING = ("batch_calls", "learning_rate", "documents", "tasks", "whole_sequences")
 
 Idle = Iterable[tuple[Keys, str]]
