@@ -6,7 +6,6 @@ import pkgutil
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 from helpers import ROOT, metrics
