@@ -28,7 +28,8 @@ class Player:
         """A skill that has tried a task before is not charged for it again."""
         skill = replace(self.target.start, body=body) if body.strip() else None
         jobs = [(task, skill, (self.config.seed, task.id)) for task in tasks]
-        solver = Solver(self._runtime, self._samplers, self._journal, self.ledger, self.job.rules)
+        told = (self.job.rules, self.job.secrets)
+        solver = Solver(self._runtime, self._samplers, self._journal, self.ledger, *told)
         return run_to_end(solver.attempts(jobs, lambda: None))
 
     def write(self, prompt: str, key: Key, tokens: int, temperature: float) -> str:

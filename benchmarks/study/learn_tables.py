@@ -67,8 +67,14 @@ def _others() -> str:
     sets = [each for each in TEST if each.name == _OTHERS_SET]
     ours, none = _wins(sets, "race"), _wins(sets, "race", "no skill")
     rows = [
-        [f"`{method}`", str(result["calls"]), _won(wins), _lead(wins, none), result["conclusion"]]
-        + ["" if method == "race" else _lead(ours, wins)]
+        [
+            f"`{method}`",
+            str(result["calls"]),
+            _won(wins),
+            _lead(wins, none),
+            result["conclusion"],
+            "" if method == "race" else _lead(ours, wins),
+        ]
         for method in _OTHERS
         if (result := _result(_OTHERS_SET, method)) and (wins := _wins(sets, method))
     ]
@@ -80,8 +86,12 @@ def _writers() -> str:
     trained = _wins(sets, "trained")
     arms = {"None": ("trained", "no skill")} | {name: (m, "wins") for m, name in _WRITERS.items()}
     rows = [
-        [name, *(_won(_wins([each], *arm)) for each in sets), _won(wins := _wins(sets, *arm))]
-        + ["" if arm == ("trained", "wins") else _lead(trained, wins)]
+        [
+            name,
+            *(_won(_wins([each], *arm)) for each in sets),
+            _won(wins := _wins(sets, *arm)),
+            "" if arm == ("trained", "wins") else _lead(trained, wins),
+        ]
         for name, arm in arms.items()
     ]
     heads = ["Writer", *(each.name for each in sets), "All tasks", "Lead of the trained curator"]

@@ -15,7 +15,6 @@ from skillrise.learning.folder import LearnFolder
 from skillrise.learning.solver import Attempt
 from skillrise.learning.trained_curator import TrainedRun, episode_of
 from skillrise.models.sampling.local import LocalSampler
-from skillrise.types import Request
 
 ROWS = [{"question": f"Say {n}", "answer": f"n{n}", "family": "a"} for n in range(24)]
 SHORT = {"agent.max_solve_tokens": 4}
@@ -84,8 +83,8 @@ def test_a_model_with_no_server_answers_as_it_does_alone(tmp_path, requests):
     config = {"env": ROWS, "model": "tiny:llama"}
     verdict = skillrise.evaluate_skill(config, "Be brief.\n", SHORT, out=tmp_path)
     assert (verdict.model, verdict.spent.calls, len(requests)) == ("tiny:llama", 48, 48)
-    prompt = next(each.prompt for each in requests if "brief.\n\nQuestion: Say 7\n" in each.prompt)
-    (alone,), _ = sample(tiny_policy(), [Request("solve", prompt, ("any",), 4, 1e-4)])
+    asked = next(each for each in requests if "brief.\n\nQuestion: Say 7\n" in each.prompt)
+    (alone,), _ = sample(tiny_policy(), [asked])
     arms = (task.arms["skill"][0] for task in LearnFolder(tmp_path).tested_tasks())
     attempt = next(each for each in arms if each.goal == "Say 7")
     assert attempt.transcript.startswith(f"> {alone.text.strip()}")

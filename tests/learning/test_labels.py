@@ -25,6 +25,8 @@ def test_what_counts_as_a_classification():
     assert not labels(["yes"] * 20)
     assert not labels(map(str, range(20)))
     assert not labels(["a", "b"] * 15 + ["c", "d", "e"])  # a new task may well add one
+    assert not labels(str(a + b) for a in range(10) for b in range(10))
+    assert labels("12345" * 9) == set("12345")
     assert not labels(["A", "B"] * 10, "Which?\nA. this\nB. that")
 
 
@@ -71,6 +73,18 @@ def test_both_arms_are_told_the_labels_and_each_label_is_scored(tmp_path):
     prompts = (each.body["messages"][-1]["content"] for each in server.requests)
     written_from = next(each for each in prompts if "You maintain" in each)
     assert re.findall('Texts with the answer "(.*)"', written_from) == ["green", "red"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reveal", [True, False])
+def test_the_curator_learns_no_label_from_the_test_or_from_hidden_answers(tmp_path, reveal):
+    rows = [row | {"split": "train" if n else "test"} for n, row in enumerate(ROWS)]
+    rows[0]["answer"] = "violet"
+    with MockServer(colour_blind) as server:
+        config = {"env": rows, "server": {"url": server.url, "model": "m"}}
+        skillrise.learn(config, tmp_path, {"env.reveal_answer": reveal, "learn.rounds": 1})
+    (asked,) = (str(each.body) for each in server.requests if "You maintain" in str(each.body))
+    assert "violet" not in asked and ("one of" in asked) == reveal
 
 
 @pytest.mark.slow

@@ -1,11 +1,12 @@
 """The default search, against scripted models whose answer to every skill is known."""
 
 import asyncio
+import itertools
 import random
 import re
 
 import pytest
-from mock_server import MockServer, answer
+from mock_server import MockServer, answer, cut_off
 
 import skillrise
 from skillrise.learning.drafts import Draft, shorter
@@ -228,6 +229,93 @@ def test_a_limit_leaves_room_for_the_test_and_a_resume_pays_nothing_twice(tmp_pa
     (longer, more), (whole, at_once) = within("out", 2000), within("whole", 2000)
     assert longer.skills[0].body == whole.skills[0].body and not longer.stopped_by
     assert len(more) < len(at_once) - 50
+
+
+def by_examples(prompt, n):
+    return "Answer: W" in prompt
+
+
+@pytest.mark.slow
+def test_a_password_that_one_row_names_is_quoted_from_no_row(tmp_path):
+    rows = [
+        row | {"question": f"{row['question']}{' with Tr0ub4dor77x' * (n % 2)}", "note": ""}
+        for n, row in enumerate(echoes(80))
+    ]
+    rows[0]["note"] = "The password is Tr0ub4dor77x"
+    verdict, prompts = learn(tmp_path, small(by_examples), rows, model="echo:1b")
+    assert verdict.skills[0].conclusion == "helps" and "Tr0ub4dor77x" in " ".join(prompts)
+    skillrise.report(tmp_path)
+    written = (f for f in tmp_path.rglob("*.*") if f.name != "tasks.jsonl")
+    assert [f.name for f in written if "Tr0ub4dor77x" in f.read_text()] == []
+
+
+@pytest.mark.slow
+def test_examples_are_the_floor_for_a_writer_that_never_finishes(tmp_path):
+    script = small(lambda prompt, n: by_examples(prompt, n) and n % 5, cut_off("Hm " * 300))
+    assert learn(tmp_path, script, echoes(99), model="echo:1b")[0].skills[0].conclusion == "helps"
+
+
+@pytest.mark.slow
+def test_examples_fit_a_short_context(tmp_path):
+    rows = [row | {"question": "Filler. " * 55 + row["question"]} for row in echoes(60)]
+    settings = {"server.context_tokens": 1024, "learn.rounds": 1}
+    assert learn(tmp_path, small(by_examples), rows, settings, "echo:1b")[0].skills[0].path
+
+
+@pytest.mark.slow
+def test_a_learned_skill_is_not_given_its_own_examples_again(tmp_path):
+    script = small(lambda prompt, n: prompt.count("Answer: W") > 8 + n % 2)
+    own = "".join(f"Question: Echo w{n}\nAnswer: W{n}\n\n" for n in range(8))
+    verdict, _ = learn(tmp_path, script, echoes(30), model="echo:1b", skill=own)
+    shown = re.findall(r"Answer: (W\d+)", verdict.skills[0].body)
+    assert len(shown) == len(set(shown)) > 8
+
+
+@pytest.mark.slow
+def test_a_large_curator_writes_documents_for_a_small_solver(tmp_path):
+    solver = small(lambda prompt, n: RULE in prompt)
+
+    def script(body):
+        return solver(body) if body["model"] == "echo:1b" else able(None)(body)
+
+    verdict, prompts = learn(tmp_path, script, echoes(60), {"curator.model": "big"}, "echo:1b")
+    assert verdict.skills[0].body == RULE and any("Result: failure" in each for each in prompts)
+
+
+class Echoes(skillrise.Environment):
+    """One task, which its seed makes new each time."""
+
+    rules, generated = "Echo.", True
+
+    def tasks(self, split):
+        return [Task(split)]
+
+    def reset(self, task):
+        self.number = task.seed
+        return skillrise.Observation(f"Echo w{task.seed}", max_turns=1)
+
+    def step(self, action):
+        return skillrise.Outcome("Done.", done=True, won=action == f"W{self.number}")
+
+
+@pytest.mark.slow
+def test_draws_of_one_generated_task_count_as_many(tmp_path):
+    with MockServer(able(lambda prompt, n: RULE in prompt)) as server:
+        config = {"env": Echoes, "server": {"url": server.url, "model": "m"}}
+        verdict = skillrise.learn(config, tmp_path, {"learn.test_tasks": 12})
+    assert verdict.skills[0].conclusion == "helps"
+
+
+@pytest.mark.slow
+def test_a_failure_is_looked_for_among_many_tasks(tmp_path):
+    def won(wins):
+        out = tmp_path / str(wins)
+        played = itertools.count()
+        script = able(lambda prompt, n: next(played) < wins)
+        return learn(out, script, echoes(1000), {"learn.test_tasks": 1}, skill="Echo.\n")
+
+    assert any("You maintain" in each for each in won(200)[1])
+    assert won(1000)[0].skills[0].rounds[0].note == "skipped, as none of 360 tasks was lost"
 
 
 @pytest.mark.slow

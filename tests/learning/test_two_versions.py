@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 from markdown_it import MarkdownIt
-from mock_server import MockServer
+from mock_server import MockServer, cut_off, error
 from ruamel.yaml import YAML
 
 import skillrise
@@ -67,6 +67,28 @@ def test_two_versions_are_paired_on_every_task_and_nothing_else_is_played(run):
 def test_fail_on_has_an_exit_code_of_its_own(run, new, old, codes):
     line = f"eval c.toml --skill v{new} --against v{old} --out out --fail-on"
     assert [run(f"{line} {on}")[0] for on in ("harms", "no-gain")] == codes
+
+
+@pytest.mark.parametrize("broken", [cut_off("Hm " * 2000), error(400, "Invalid character")])
+def test_a_change_that_breaks_the_attempts_fails_the_check(run, broken):
+    def script(body):
+        is_broken = "Know 99." in str(body) and re.search(r"Say \d*[1-9] ", str(body))
+        return broken if is_broken else model(body)
+
+    run("eval c.toml --skill v50 --dry-run")
+    with MockServer(script) as server:
+        settings = {"server.url": server.url, "server.retries": 0}
+        verdict = skillrise.evaluate_skill("c.toml", "Know 99.\n", settings, against="Know 60.\n")
+    assert verdict.skills[0].conclusion == "no evidence" and verdict.fails("harms")
+
+
+def test_a_key_that_a_change_removes_is_shown_nowhere(run, tmp_path):
+    with (tmp_path / "v20/SKILL.md").open("a") as file:
+        file.write("Use " + (key := "sk-" + "Ab3dEf6hIj9lMn2pQr5tUv8x"))
+    said = run("eval c.toml --skill v50 --against v20 --out out --markdown")[1]
+    said += run("learn c.toml --skill v20 --out learned --markdown")[1] + run("show learned")[1]
+    files = [*map(skillrise.report, ("out", "learned")), tmp_path / "out/result.json"]
+    assert "Use [secret]" in said and key not in said + "".join(f.read_text() for f in files)
 
 
 def test_the_summary_is_markdown_in_which_a_task_stays_text(run):

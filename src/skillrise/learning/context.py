@@ -62,6 +62,7 @@ class SearchContext:
     setup: Setup
     labels: dict[str, str]
     """Each task's label by its id, if the tasks are a classification."""
+    secrets: frozenset[str]
     best: dict[str, Skill] = field(default_factory=dict)
     """The latest kept version of each skill, by its name."""
     _warned: set[str] = field(default_factory=set)

@@ -57,6 +57,10 @@ _WHOLE_SENTENCES = re.compile(r".*[^\W\d][.!?][\"')]?(?=\s)", re.DOTALL)
 _CUT_OFF = "cut off at agent.max_curate_tokens"
 
 
+class CannotWrite(SkillriseError):
+    """The curator has never finished a reply."""
+
+
 class _NoReply(str):
     """The reason why the curator gave no usable reply."""
 
@@ -132,11 +136,11 @@ class Curator:
         curator = f"{self.server.model} {json.dumps(self.server.extra_body)}"
         return (*key, "again", number, curator, *self.config.tokens_of("curate"))
 
-    def _cannot_write(self, cause: str) -> SkillriseError:
+    def _cannot_write(self, cause: str) -> CannotWrite:
         if cause != _CUT_OFF:
-            return SkillriseError(f"the curator, {self.server.model}, gave no reply: {cause}")
+            return CannotWrite(f"the curator, {self.server.model}, gave no reply: {cause}")
         answer, thought = self.config.tokens_of("curate")
-        return SkillriseError(
+        return CannotWrite(
             f"every reply of the curator, {self.server.model}, was cut off at "
             f"{answer + thought:,} tokens. A model that thinks needs a thinking budget: raise "
             f"agent.curate_thinking_tokens, now {thought}, to {max(2 * thought, 8000)} or more. "

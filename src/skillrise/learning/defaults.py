@@ -11,7 +11,7 @@ from skillrise.learning.labels import is_matched_exactly
 from skillrise.learning.roles import Roles
 from skillrise.models.sampling.base import ServerConfig
 from skillrise.models.sampling.server import estimated_tokens
-from skillrise.runtime.config import RunConfig, flatten
+from skillrise.runtime.config import RunConfig
 from skillrise.runtime.setup import Setup
 
 _SMALL = 3.5e9  # a model with fewer parameters seldom keeps to tags, or writes a whole document
@@ -29,7 +29,7 @@ def size_in_name(model: str) -> float | None:
     return max((size for size in sizes if size >= 1e8), default=None)
 
 
-def for_sizes(setup: Setup, roles: Roles) -> dict[str, Any]:
+def for_sizes(setup: Setup, roles: Roles, curates: bool) -> dict[str, Any]:
     def size(model: ServerConfig) -> float:
         if own := roles.local.get(model):
             return own.parameters()
@@ -40,8 +40,11 @@ def for_sizes(setup: Setup, roles: Roles) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if sizes[config.server] < _SMALL and not config.solver.is_set:
         defaults = _for_small_solver(setup)
-        if sizes[config.curating_server] < _SMALL and "agent.prompts" in defaults:
-            defaults["agent.max_curate_tokens"] = _RULE_TOKENS
+    if curates and not (roles.trained or _chooses_prompts(config)):
+        if sizes[config.curating_server] < _SMALL:
+            defaults |= {"learn.writes": "rules", "agent.max_curate_tokens": _RULE_TOKENS}
+        elif "agent.prompts" in defaults:
+            defaults["learn.writes"] = "documents"
     if roles.local:
         defaults["sampler.merge_weights"] = max(sizes[each] for each in roles.local) < _COPIED
     return defaults
@@ -53,8 +56,7 @@ def _for_small_solver(setup: Setup) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if not (config.origins.gives("learn.temperature") and config.learn.temperature):
         defaults |= {"learn.temperature": 0.0, "learn.attempts": 1}
-    # The user's own templates ask for the tags of the style that they were written for.
-    if config.origins.gives("agent.prompts", "agent.solve_template", "agent.curate_template"):
+    if _chooses_prompts(config):
         return defaults
     if not is_matched_exactly(setup) or getattr(config.env, "tools", None):
         return defaults | {"agent.prompts": "terse"}
@@ -64,13 +66,20 @@ def _for_small_solver(setup: Setup) -> dict[str, Any]:
     return defaults | {"agent.prompts": "plain", "agent.max_solve_tokens": reply}
 
 
-def suited_notice(config: RunConfig, defaults: Mapping[str, Any]) -> list[str]:
-    changed = flatten(with_defaults(config, defaults).stored({"agent", "learn"}))
-    before = flatten(config.stored({"agent", "learn"})) | {"learn.rounds": changed["learn.rounds"]}
+def _chooses_prompts(config: RunConfig) -> bool:
+    """A user's template asks for the tags of the style that it was written for."""
+    return config.origins.gives("agent.prompts", "agent.solve_template", "agent.curate_template")
+
+
+def suited_notice(
+    config: RunConfig, defaults: Mapping[str, Any], begun_with: Mapping[str, Any]
+) -> list[str]:
     said = [
-        f"{key} = {json.dumps(value)}" for key, value in changed.items() if value != before[key]
+        f"{key} = {json.dumps(value)}"
+        for key, value in sorted(defaults.items())
+        if key not in {*config.origins.given, *begun_with, "sampler.merge_weights"}
     ]
-    return [f"The solver is a small model, so {', '.join(said)}."] if said else []
+    return [f"To suit a small model, {', '.join(said)}."] if said else []
 
 
 def with_defaults(config: RunConfig, defaults: Mapping[str, Any]) -> RunConfig:

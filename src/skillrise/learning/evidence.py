@@ -44,6 +44,8 @@ class PairedResult:
     tokens: float | None = None
     baseline_tokens: float | None = None
     """The mean tokens that an attempt read and wrote. None if they were not counted."""
+    played_gain: Estimate | None = None
+    """The gain over all pairs that were played, where an attempt that crashed scores 0."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,16 @@ def compare(new: Arm, old: Arm, error_rate: float = 0.05) -> PairedResult:
         endings=endings,
         least_gain=least,
         most_gain=most,
+        played_gain=_played_gain(pairs, error_rate),
         tokens=_mean_tokens(ours),
         baseline_tokens=_mean_tokens(theirs),
     )
+
+
+def _played_gain(pairs: Sequence[Sequence[tuple[Attempt, Attempt]]], error_rate: float) -> Estimate:
+    paid = ([p for p in task if Fault.UNPAID not in (p[0].fault, p[1].fault)] for task in pairs)
+    new, old = zip(*(zip(*task, strict=True) for task in paid if task), strict=True)
+    return paired_gain(_scores(new), _scores(old), error_rate)
 
 
 def _mean_tokens(arm: Arm) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from skillrise.common.transcripts import mask_secrets
+from skillrise.common.transcripts.masking import mask_together
 from skillrise.envs.builtin.questions import Questions
 from skillrise.envs.task_files.words import words
 from skillrise.runtime.setup import Setup
@@ -28,13 +28,14 @@ class Example:
         return f"Question: {self.question}\nAnswer: {self.answer}"
 
 
-def worked_examples(setup: Setup, tasks: Iterable[Task]) -> list[Example]:
+def worked_examples(setup: Setup, tasks: Iterable[Task], secrets: Iterable[str]) -> list[Example]:
     """An example for each task whose answer may be shown, and which holds no secret."""
     if not isinstance(env := setup.env, Questions):
         return []
     known = ((task, env.shown_answer(task)) for task in tasks)
-    found = (Example(t.id, str(t.data["question"]).strip(), a.strip()) for t, a in known if a)
-    return [each for each in found if mask_secrets(str(each)) == str(each)]
+    found = [Example(t.id, str(t.data["question"]).strip(), a.strip()) for t, a in known if a]
+    masked, _ = mask_together(list(map(str, found)), (), secrets)
+    return [each for each, text in zip(found, masked, strict=True) if text == str(each)]
 
 
 def examples_text(examples: Sequence[Example], grouped: bool = False) -> str:

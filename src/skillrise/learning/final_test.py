@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from skillrise.common.progress import Progress
+from skillrise.common.transcripts import mask_secrets
 from skillrise.learning.context import Round, notices, raise_if_all_crashed
 from skillrise.learning.evidence import Arm, Conclusion, compare, label_scores
 from skillrise.learning.search import best
@@ -123,4 +124,5 @@ def _verdict(
 
 def _diff(old: Skill, new: Skill) -> str:
     before, after = old.document.splitlines(), new.document.splitlines()
-    return "\n".join(difflib.unified_diff(before, after, "original", "revised", lineterm=""))
+    lines = difflib.unified_diff(before, after, "original", "revised", lineterm="")
+    return mask_secrets("\n".join(lines))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from skillrise.learning.roles import Roles, assign_roles, runs_model
 from skillrise.learning.strategies import find_strategy
 from skillrise.learning.strategies.base import Strategy
 from skillrise.learning.targets import families_left_out, make_targets
-from skillrise.learning.task_secrets import secret_notices
+from skillrise.learning.task_secrets import secret_notices, secrets_by_task
 from skillrise.models.sampling.server import estimated_tokens
 from skillrise.runtime.checks.flags import (
     idle_in_learning,
@@ -52,6 +53,8 @@ class Job:
     """The transcripts of `logs`, before they were shortened."""
     labels: dict[str, str]
     """Each task's label by its id, if the tasks are a classification."""
+    secrets: frozenset[str]
+    """What the task file holds that no curator, skill or report may show."""
 
     @property
     def tells_labels(self) -> bool:
@@ -62,6 +65,16 @@ class Job:
         """What the solver is always told."""
         rules = self.setup.env.rules
         return with_labels(rules, self.labels.values()) if self.tells_labels else rules
+
+    @property
+    def rules_for_curator(self) -> str:
+        """Like `rules`, but with no label that only a test task has, or that must stay hidden."""
+        if not self.forecast.targets[0].test or self.config.solver.is_set:
+            return ""
+        rules, test = self.setup.env.rules, {task.id for task in self.setup.splits["test"]}
+        if not (self.tells_labels and getattr(self.config.env, "reveal_answer", False)):
+            return rules
+        return with_labels(rules, (label for id_, label in self.labels.items() if id_ not in test))
 
     @property
     def sections(self) -> set[str]:
@@ -128,10 +141,12 @@ def open_job(
         if curates:
             _check_trained_curator(config, method, bool(logs))
         roles = assign_roles(setup, solves=has_tasks, curates=curates)
-        defaults = for_sizes(setup, roles)
+        defaults = for_sizes(setup, roles, curates)
+        notices += suited_notice(config, defaults, begun_with or {})
         defaults |= {"learn.rounds": method.default_rounds} if method.default_rounds else {}
+        # The answer column of a user's agent may hold a test, which the agent must not see.
+        defaults |= {"learn.examples": 0} if config.solver.is_set else {}
         defaults = {key: (begun_with or {}).get(key, value) for key, value in defaults.items()}
-        notices += suited_notice(config, defaults)
         stored, config = with_defaults(config, defaults), with_defaults(roles.config, defaults)
         setup = replace(setup, config=config, style=load_style(config.agent))
         rounds = config.learn.rounds if learns and has_tasks else 0
@@ -141,9 +156,10 @@ def open_job(
             targets = make_targets(setup, original, old, needed, most, notices)
         for each in filter(None, (original, old)) if has_tasks and not config.solver.is_set else ():
             _check_skill_fits(each, config)
+        secrets = secrets_by_task(setup) if has_tasks else {}
         if has_tasks:
             notices += [*setup.env.remarks(), *families_left_out(setup, targets)]
-            notices += secret_notices(setup)
+            notices += secret_notices(setup, secrets)
         read = chosen_transcripts(Path(logs).expanduser(), setup, targets, notices) if logs else []
         batches = log_batches(read, setup, targets, notices) if logs else []
         work = partial(method.work, config.learn)
@@ -151,7 +167,10 @@ def open_job(
         limit = Cost.limit_of(config)
         notices += forecast.lines(limit)
         labels, roles = labels_of(setup) if has_tasks else {}, replace(roles, config=config)
-        yield Job(stored, setup, roles, original, batches, forecast, limit, notices, read, labels)
+        hidden = frozenset(chain(*secrets.values()))
+        yield Job(
+            stored, setup, roles, original, batches, forecast, limit, notices, read, labels, hidden
+        )
 
 
 def _check_trained_curator(config: RunConfig, method: type[Strategy], has_logs: bool) -> None:

@@ -16,6 +16,7 @@ from skillrise.types import Task
 _MOST_LABELS, _LABEL_CHARS = 200, 60
 _TASKS_A_LABEL = 4
 _RARE_SHARE = 0.05
+_MOST_NUMBERS, _NUMBER = 10, re.compile(r"-?[\d.,]+")  # more numbers than that are results
 
 
 def is_matched_exactly(setup: Setup) -> bool:
@@ -41,7 +42,8 @@ def find_labels(tasks: Sequence[Task], case_sensitive: bool = False) -> dict[str
     # The share of tasks whose answer occurs once estimates the chance of a new one (Good-Turing).
     is_closed = sum(count == 1 for count in counts.values()) <= _RARE_SHARE * len(tasks)
     are_few = 2 <= len(counts) <= min(_MOST_LABELS, len(tasks) / _TASKS_A_LABEL)
-    if not (is_closed and are_few and all(map(_is_label, counts))):
+    are_sums = len(counts) > _MOST_NUMBERS and all(map(_NUMBER.fullmatch, counts))
+    if are_sums or not (is_closed and are_few and all(map(_is_label, counts))):
         return {}
     has_options = 2 * sum(bool(options_in(task.data["question"])) for task in tasks) > len(tasks)
     return {} if has_options else labels

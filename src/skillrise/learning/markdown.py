@@ -34,7 +34,7 @@ def _blocks(skill: "SkillVerdict", confidence: float) -> Iterator[str]:
     if skill.labels:
         yield markdown(label_table(skill.labels))
     if skill.diff:
-        yield _fenced(skill.diff, "diff")
+        yield _fenced(skill.shown_diff, "diff")
 
 
 def _fenced(text: str, language: str = "") -> str:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from skillrise.common.seeds import rng_for
 from skillrise.learning.context import SearchContext
+from skillrise.learning.curator import CannotWrite
 from skillrise.learning.drafts import Draft
 from skillrise.learning.examples import (
     Example,
@@ -24,6 +25,7 @@ from skillrise.skills.folder import Skill
 from skillrise.types import Key
 
 _ADDED_FAILURES = 4
+_CHARS_A_TOKEN, _LEAST_CHARS = 3, 500
 _PAIRS, _IN_A_GROUP = 5, 4  # what a small curator can take in at once
 _REMEMBERED, _REMEMBERED_CHARS = 4, 400
 
@@ -63,6 +65,7 @@ class Proposer:
     leader: Draft
     pool: list[Entry] = field(default_factory=list)
     _read: set[str] = field(default_factory=set)
+    _can_write: bool = True
 
     def moves(self) -> list[Move]:
         """One cycle of the search. A move that has nothing to offer is skipped."""
@@ -149,6 +152,8 @@ class Proposer:
             yield replace(leader, text=text, read=read, description=description)
 
     async def rule(self, key: Key) -> Proposal | None:
+        if not self._can_write:
+            return None
         await self.track.scout(self.leader, self._read)
         if not (case := self._case()):
             return None
@@ -157,7 +162,14 @@ class Proposer:
         self._read |= read
         leader = self.leader
         skill = replace(self.start, body=leader.text, description=leader.description)
-        revised, finding = await write_rule(self.context.curator, skill, case, key)
+        try:
+            revised, finding = await write_rule(self.context.curator, skill, case, key)
+        except CannotWrite as error:
+            if not leader.examples:  # the test is not spent on a skill that lacks both
+                raise
+            self.context.progress.note(f"Only examples are tried from here on, as {error}.")
+            self._can_write = False
+            return None
         reason = "a rule for the confused labels" if case.grouped else "a rule"
         if isinstance(revised, str):
             return Proposal(reason, revised, finding=finding)
@@ -169,7 +181,9 @@ class Proposer:
             room = self._room(revised.body)
             draft = replace(draft, examples=tuple(fitting(draft.examples, self.tasks, room)))
         if not self._fits(draft):
-            return Proposal(reason, "over agent.max_document_chars", finding=finding)
+            return Proposal(
+                reason, "over agent.max_document_chars, or half the context", finding=finding
+            )
         lost = frozenset(each.task for each in shown if not each.won)
         return Proposal(reason, draft, " ".join(each.goal for each in shown), finding, lost)
 
@@ -246,7 +260,13 @@ class Proposer:
 
     @property
     def _most_chars(self) -> int:
-        return self.context.config.agent.max_document_chars + len(self.start.body)
+        config = self.context.config
+        most = config.agent.max_document_chars + len(self.start.body)
+        if config.solver.is_set:
+            return most
+        # Half of what the solver can read, since its rules and its task need room too.
+        tokens = config.server.context_tokens - sum(config.agent.tokens_of("solve"))
+        return min(most, max(tokens // 2 * _CHARS_A_TOKEN, len(self.start.body) + _LEAST_CHARS))
 
 
 def _added_lines(entry: Entry) -> list[str]:

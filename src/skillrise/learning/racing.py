@@ -63,6 +63,9 @@ class Heat:
         return {old.task: old.goal for old, new in pairs if score(new) < score(old)}
 
     def __str__(self) -> str:
+        tried = [new for _, new in (*self.on_losses, *self.on_wins)]
+        if tried and all(each.error for each in tried):
+            return str(tried[0].error).rstrip(".")
         fixed = sum(score(new) > score(old) for old, new in self.on_losses)
         held = sum(score(new) >= score(old) for old, new in self.on_wins)
         parts = [f"fixed {fixed} of {len(self.on_losses)} lost tasks"] * bool(self.on_losses)

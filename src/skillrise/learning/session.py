@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 
+from skillrise.agents.prompts import STYLES
 from skillrise.common.http.metering import METER
 from skillrise.common.http.notices import notices_to
 from skillrise.common.progress import Progress
@@ -38,13 +39,12 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
         stack.enter_context(notices_to(progress.note))
         runtime = stack.enter_context(Runtime(job.setup, local=job.roles.load(progress)))
         samplers = journaled(runtime, journal)
-        solver = Solver(runtime, samplers, journal, ledger, job.rules)
+        solver = Solver(runtime, samplers, journal, ledger, job.rules, job.secrets)
         found, earlier_tests = Found([[] for _ in targets]), 0
         if learns := bool(forecast.rounds or job.logs):
             curator = _curator(job, samplers[config.curating_server], journal)
-            context = SearchContext(
-                forecast, solver, curator, journal, ledger, progress, job.setup, job.labels
-            )
+            tasks_of = (job.setup, job.labels, job.secrets)
+            context = SearchContext(forecast, solver, curator, journal, ledger, progress, *tasks_of)
             searching = partial(search, context, job.logs)
             found, earlier_tests = await final_skills(journal, targets, searching, job.limit)
         ledger.release()
@@ -76,12 +76,15 @@ async def run_job(job: Job, folder: LearnFolder, progress: Progress) -> None:
 
 def _curator(job: Job, sampler: Sampler, journal: Journal) -> Curator:
     config = job.setup.config
-    rules = job.rules if job.forecast.targets[0].test and not config.solver.is_set else ""
+    style = job.setup.style
+    if config.learn.writes != "auto":
+        tags = STYLES["full" if config.learn.writes == "documents" else "terse"].document_tags
+        style = replace(style, document_tags=tags)
     curator = Curator(
         config.agent,
-        job.setup.style,
+        style,
         sampler,
-        rules,
+        job.rules_for_curator,
         config.learn.temperature,
         job.original,
         journal,

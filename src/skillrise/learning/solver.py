@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -118,9 +118,10 @@ class Solver:
         journal: Journal,
         ledger: Ledger,
         rules: str,
+        secrets: Collection[str],
     ) -> None:
         self._runtime, self._samplers, self._rules = runtime, samplers, rules
-        self._journal, self._ledger = journal, ledger
+        self._journal, self._ledger, self._secrets = journal, ledger, secrets
         self._config = config = runtime.setup.config
         self._check_code = watching(config)
         at_once = config.solver.concurrency if runtime.own_agent else 2 * config.server.concurrency
@@ -163,7 +164,7 @@ class Solver:
         reply = episode.reply if len(episode.turns) == 1 and not episode.opening else ""
         texts = [episode.goal, _transcript(episode), episode.feedback, reply, episode.expected]
         # The curator must not see a secret.
-        (goal, transcript, feedback, reply, expected), _ = mask_together(texts)
+        (goal, transcript, feedback, reply, expected), _ = mask_together(texts, (), self._secrets)
         return Attempt(
             task.id,
             goal,

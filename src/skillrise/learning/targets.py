@@ -89,10 +89,12 @@ def _with_test_tasks(setup: Setup, skills: Sequence[Skill], notices: list[str]) 
     is_ours = any(notes_in(skill.front) for skill in skills)
     if learn.test_on == "auto" and (is_ours or env.has_splits):
         return setup
-    if len(tasks := env.tasks_read) > learn.test_tasks and not learn.per_family:
-        notices.append(
-            f"{learn.test_tasks:,} of {len(tasks):,} tasks are drawn (learn.test_tasks)."
-        )
+    tasks = env.tasks_read
+    drawn = f", of which {learn.test_tasks:,} are drawn" * (len(tasks) > learn.test_tasks)
+    notices.append(
+        f"All {len(tasks):,} rows can test it{drawn}. If it was written from some of them, mark "
+        'those "train" in a split column, or set learn.test_on = "test".'
+    )
     return replace(setup, splits={"train": [], "validation": [], "test": tasks})
 
 

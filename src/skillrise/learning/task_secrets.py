@@ -1,4 +1,4 @@
-"""Says where a task file holds a secret, without quoting it."""
+"""Finds the secrets of a task file, and says where they are without quoting them."""
 
 from itertools import islice
 from pathlib import Path
@@ -13,16 +13,21 @@ _LISTED = 5
 _LIMIT_MIB = 1024
 
 
-def secret_notices(setup: Setup) -> list[str]:
+def secrets_by_task(setup: Setup) -> dict[str, list[str]]:
+    """One row may show that a word is a password, which other rows then use without saying so."""
     if not setup.has_table:
-        return []
-    found: dict[str, str] = {}
+        return {}
+    found: dict[str, list[str]] = {}
     tasks = getattr(setup.env, "tasks_read", None) or [t for s in setup.splits.values() for t in s]
     for task in tasks:
         text = "\n\n".join(map(str, task.data.values()))
-        if span := min(secret_spans(text), default=None):
-            found[task.id] = text[slice(*span)].split("\n")[0]
-    if not found:
+        if spans := sorted(secret_spans(text)):
+            found[task.id] = [text[slice(*span)] for span in spans]
+    return found
+
+
+def secret_notices(setup: Setup, secrets: dict[str, list[str]]) -> list[str]:
+    if not (found := {task: own[0].split("\n")[0] for task, own in secrets.items()}):
         return []
     data = getattr(setup.config.env, "data", None) or ""
     file = LABEL if isinstance(data, Rows) else data

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from skillrise.common.display import Record, printable, repr_pretty
+from skillrise.common.transcripts import mask_secrets
 from skillrise.errors import InputError, counted
 from skillrise.learning.context import Round
 from skillrise.learning.evidence import Conclusion, LabelScore, PairedResult
@@ -53,6 +54,17 @@ class SkillVerdict:
     """The text of the skill that was tested, and that of the user's original."""
 
     @property
+    def shown_diff(self) -> str:
+        """`diff` must apply as a patch, so it keeps any secret of the user's own skill."""
+        return mask_secrets(self.diff)
+
+    @property
+    def scores_worse(self) -> bool:
+        """Whether the skill does harm, or breaks so many attempts that it might as well."""
+        result = self.results().get(self.against)
+        return bool(result and result.played_gain and result.played_gain.high < 0)
+
+    @property
     def headline(self) -> str:
         family = f" (family {self.family})" if self.family else ""
         said = _CONCLUSIONS[self.conclusion]
@@ -74,6 +86,8 @@ class SkillVerdict:
         yield from unusable_revision_lines(self.rounds)
         if (result := self.results().get(self.against)) and self.conclusion == "no evidence":
             yield from sample_size_lines(result)
+        if self.scores_worse and self.conclusion != "harms":
+            yield "If an attempt that did not finish counts as lost, it clearly scores worse."
         if self.test_tasks < self.planned_tasks:
             yield (
                 f"A spending limit was reached, so only {self.test_tasks} of {self.planned_tasks} "
@@ -82,7 +96,7 @@ class SkillVerdict:
 
     def lines(self, confidence: float) -> Iterator[str]:
         if self.diff:
-            yield f"{self.diff}\n"
+            yield f"{self.shown_diff}\n"
         yield self.headline
         yield from (f"  {line}" for line in self._details(confidence))
 
@@ -157,7 +171,7 @@ class Verdict:
         """Whether any skill "harms", or shows "no-gain". One that went untested fails both."""
         if on not in _FAILING:
             raise InputError(f'a verdict fails on "harms" or "no-gain", not on {on!r}.')
-        return any(skill.conclusion in _FAILING[on] for skill in self.skills)
+        return any(each.conclusion in _FAILING[on] or each.scores_worse for each in self.skills)
 
     def markdown(self) -> str:
         """A summary for a pull request or a CI job."""

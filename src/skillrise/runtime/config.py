@@ -238,6 +238,12 @@ class LearnConfig(Section):
         description='How many worked examples "race" begins with, or one for each label if that is '
         "more. With 0, a skill holds only what the curator wrote.",
     )
+    writes: Literal["auto", "documents", "rules"] = Field(
+        default="auto",
+        description='What the curator is asked for: whole "documents" between tags, or short '
+        '"rules", which suits a small model. "auto" follows `agent.prompts`, where only "full" '
+        "asks for documents.",
+    )
     attempts: int = Field(
         default=2,
         ge=1,

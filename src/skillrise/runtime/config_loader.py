@@ -229,7 +229,7 @@ class ConfigLoader(Origins):
                 if key.startswith("server.")
             }
             loader = replace(self, given={**inherited, **self.given})
-        is_local = self.gives("curator.model") and self.gives("model.name", "model.start_from")
+        is_local = self.gives("curator.model") and not self.gives("server.")
         for name in ("server",) if has_run or is_local else ("server", "curator"):
             missing = [key for key in ("url", "model") if f"{name}.{key}" not in loader.given]
             if missing and loader.gives(f"{name}."):

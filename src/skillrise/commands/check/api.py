@@ -20,7 +20,7 @@ from skillrise.errors import InputError, counted
 from skillrise.evaluation.comparison.entries import read_entries
 from skillrise.learning.folder import LearnFolder
 from skillrise.learning.job import open_job
-from skillrise.learning.task_secrets import secret_notices
+from skillrise.learning.task_secrets import secret_notices, secrets_by_task
 from skillrise.models.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import check_weights, require_training_packages
 from skillrise.runtime import checks
@@ -98,7 +98,11 @@ def _is_environment(name: str) -> bool:
 def _check_environment(config: RunConfig) -> str:
     with open_setup(config) as setup:
         refuse_unread(config.origins, "train")
-        lines = [*_task_counts(setup), *setup.env.remarks(), *secret_notices(setup)]
+        lines = [
+            *_task_counts(setup),
+            *setup.env.remarks(),
+            *secret_notices(setup, secrets_by_task(setup)),
+        ]
         try:
             checks.check_training(setup)
         except InputError as error:  # its config may well ask for shorter sequences
@@ -143,7 +147,12 @@ def _check_config(loader: ConfigLoader) -> str:
             f"{counted(train.groups, 'group')} x {counted(train.trials, 'trial')} x "
             f"{counted(train.tasks, 'task')}."
         )
-        lines = [headline, *_task_counts(setup), *checks.cautions(setup), *secret_notices(setup)]
+        lines = [
+            headline,
+            *_task_counts(setup),
+            *checks.cautions(setup),
+            *secret_notices(setup, secrets_by_task(setup)),
+        ]
         if setup.has_table and config.warm_start.steps and not config.warm_start.data:
             lines.append(f'The warm start\'s documents are "{setup.demonstrated_documents}".')
         with config.blame("env.name"):

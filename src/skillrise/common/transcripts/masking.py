@@ -23,15 +23,18 @@ def mask_secrets(text: str) -> str:
     return mask_together([text])[0][0]
 
 
-def mask_together(texts: Sequence[str], asides: Iterable[str] = ()) -> tuple[list[str], int]:
+def mask_together(
+    texts: Sequence[str], asides: Iterable[str] = (), secrets: Iterable[str] = ()
+) -> tuple[list[str], int]:
     """The masked texts, and how many different secrets they held.
 
-    `asides` are searched for secrets to mask in `texts`, but are not returned.
+    `asides` are searched for secrets to mask in `texts`, but are not returned. `secrets` are
+    masked wherever they stand.
     """
     spans = [list(secret_spans(text)) for text in texts]
     values = {text[a:b] for text, found in zip(texts, spans, strict=True) for a, b in found}
     values |= {text[a:b] for text in asides for a, b in secret_spans(text)}
-    known = _Known(values | KEYS_IN_USE | environment_secrets(os.environ))
+    known = _Known({*values, *secrets} | KEYS_IN_USE | environment_secrets(os.environ))
     masked, seen = [], set()
     for text, found in zip(texts, spans, strict=True):
         pieces, done = [], 0

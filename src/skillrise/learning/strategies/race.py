@@ -7,7 +7,7 @@ from itertools import chain, cycle
 from skillrise.common.seeds import rng_for
 from skillrise.learning.context import Round, SearchContext, judged
 from skillrise.learning.drafts import Draft, shorter
-from skillrise.learning.examples import worked_examples
+from skillrise.learning.examples import quoted_ids, worked_examples
 from skillrise.learning.forecast import Work
 from skillrise.learning.proposals import Entry, Move, Proposal, Proposer
 from skillrise.learning.racing import Heat, Track
@@ -33,10 +33,16 @@ class Race(Strategy):
     def __init__(self, context: SearchContext, target: SkillTarget) -> None:
         super().__init__(context, target)
         # No task is set aside: each draft is judged on those that it was not written from.
-        tasks = [*target.train, *target.validation]
+        tasks, start = [*target.train, *target.validation], self.skill
         rng_for(*self.key).shuffle(tasks)
-        self._track = Track(tasks, self.config.batch, self._play)
-        start, examples = self.skill, worked_examples(context.setup, tasks)
+        quoted = quoted_ids(start.body, tasks)
+        tasks = [task for task in tasks if task.id not in quoted] or tasks
+        # A generated task is its id with its seed.
+        is_generated = context.setup.env.generated
+        self._tasks = {f"{t.id}, seed {t.seed}" if is_generated else t.id: t for t in tasks}
+        named = [replace(task, id=name) for name, task in self._tasks.items()]
+        self._track = Track(named, self.config.batch, self._play)
+        examples = worked_examples(context.setup, named, context.secrets)
         leader = Draft(start.body, start.description)
         self._proposer = Proposer(context, self._track, start, examples, len(tasks), leader)
         self._number, self._listed = 0, set[str]()
@@ -71,7 +77,9 @@ class Race(Strategy):
             raise LimitReached(stop)
         if not self._number:
             played = len(self._track.record(self._proposer.leader))
-            yield Round(1, False, f"skipped, as none of {played} tasks was lost")
+            yield Round(
+                1, False, f"skipped, as none of {played} tasks was lost", tasks=self._used()
+            )
 
     async def _shortfall(self) -> str | None:
         attempts = (_BATCHES_A_ROUND + 1) * self.config.batch
@@ -80,7 +88,11 @@ class Race(Strategy):
     async def _propose(self, moves: Iterator[Move]) -> Proposal | None:
         """The next move's draft. There is none if the leader loses no task, or nothing is new."""
         proposer = self._proposer
-        await self._track.scout(proposer.leader)
+        # With nothing to fix, the attempts of the remaining rounds go to looking for a failure.
+        for _ in range((self.config.rounds - self._number) // _BATCHES_A_ROUND + 1):
+            await self._track.scout(proposer.leader)
+            if self._track.losses(proposer.leader) or await self._shortfall():
+                break
         if not self._track.losses(proposer.leader):
             return None
         tried = {proposer.leader.body, *(entry.draft.body for entry in proposer.pool)}
@@ -123,22 +135,28 @@ class Race(Strategy):
             self.context.reserve_from_play(skill)
             self._proposer.leader = draft
         self._number += 1
-        used = (self._track.played_ids() | draft.seen) - self._listed
-        self._listed |= used
         note = f"{reason}: {heat}, {'kept' if kept else 'dropped'}"
         return replace(
             judged(self._number, skill, kept, note),
             reason=reason,
             fixed=heat.fixed,
             broken=heat.broken,
-            tasks=tuple(sorted(used)),
+            tasks=self._used(draft.seen),
         )
+
+    def _used(self, read: frozenset[str] = frozenset()) -> tuple[str, ...]:
+        """The ids of the tasks that no earlier round has listed."""
+        used = {self._tasks[name].id for name in self._track.played_ids() | read} - self._listed
+        self._listed |= used
+        return tuple(sorted(used))
 
     def _skill_of(self, draft: Draft) -> Skill:
         return replace(self.target.start, body=draft.body, description=draft.description)
 
     async def _play(self, tasks: Sequence[Task], draft: Draft) -> list[Attempt]:
-        return await self.attempts(tasks, self._skill_of(draft), "race")
+        real = [self._tasks[task.id] for task in tasks]
+        played = await self.attempts(real, self._skill_of(draft), "race")
+        return [replace(each, task=task.id) for each, task in zip(played, tasks, strict=True)]
 
 
 STRATEGY = Race
