@@ -84,7 +84,7 @@ def test_a_model_with_no_server_answers_as_it_does_alone(tmp_path, requests):
     verdict = skillrise.evaluate_skill(config, "Be brief.\n", SHORT, out=tmp_path)
     assert (verdict.model, verdict.spent.calls, len(requests)) == ("tiny:llama", 48, 48)
     asked = next(each for each in requests if "brief.\n\nQuestion: Say 7\n" in each.prompt)
-    (alone,), _ = sample(tiny_policy(), [asked])
+    (alone,), _ = sample(tiny_policy(tuning="full"), [asked])
     arms = (task.arms["skill"][0] for task in LearnFolder(tmp_path).tested_tasks())
     attempt = next(each for each in arms if each.goal == "Say 7")
     assert attempt.transcript.startswith(f"> {alone.text.strip()}")

@@ -43,7 +43,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entrant:
     """A draft that has raced."""
 
     draft: Draft
@@ -63,7 +63,7 @@ class Proposer:
     examples: Sequence[Example]
     tasks: int
     leader: Draft
-    pool: list[Entry] = field(default_factory=list)
+    pool: list[Entrant] = field(default_factory=list)
     _read: set[str] = field(default_factory=set)
     _can_write: bool = True
 
@@ -78,7 +78,7 @@ class Proposer:
         return [*first, *second, self.regrouped, self.merged]
 
     async def new_examples(self, key: Key) -> Proposal | None:
-        used = {e.task for entry in self.pool for e in entry.draft.examples}
+        used = {e.task for entrant in self.pool for e in entrant.draft.examples}
         order = rng_for(*key).sample(self.examples, len(self.examples))
         # Tasks that the text was written from cannot judge the draft anyway, so they cost nothing.
         order.sort(key=lambda e: (e.task in used, e.task not in self.leader.read))
@@ -107,8 +107,8 @@ class Proposer:
             return None
         return Proposal("the rule alone", replace(written[-1].draft, examples=()))
 
-    def _written(self) -> list[Entry]:
-        return [entry for entry in self.pool if entry.draft.text != entry.parent.text]
+    def _written(self) -> list[Entrant]:
+        return [entrant for entrant in self.pool if entrant.draft.text != entrant.parent.text]
 
     async def moved(self, key: Key) -> Proposal | None:
         """A small solver heeds most what it read last, for better or worse."""
@@ -128,23 +128,23 @@ class Proposer:
 
     async def merged(self, key: Key) -> Proposal | None:
         """The leader with what was new in the most promising draft that was dropped."""
-        tried = {self.leader.body, *(entry.draft.body for entry in self.pool)}
-        for entry in sorted(self.pool, key=lambda entry: -entry.heat.gain):
-            if entry.kept or entry.heat.gain <= 0:
+        tried = {self.leader.body, *(entrant.draft.body for entrant in self.pool)}
+        for entrant in sorted(self.pool, key=lambda entrant: -entrant.heat.gain):
+            if entrant.kept or entrant.heat.gain <= 0:
                 continue
-            for draft in self._merges(entry):
+            for draft in self._merges(entrant):
                 if draft.body not in tried and self._fits(draft):
                     return Proposal("a merge with a promising draft", draft)
         return None
 
-    def _merges(self, entry: Entry) -> Iterable[Draft]:
-        leader, draft = self.leader, entry.draft
-        if draft.text == entry.parent.text:
+    def _merges(self, entrant: Entrant) -> Iterable[Draft]:
+        leader, draft = self.leader, entrant.draft
+        if draft.text == entrant.parent.text:
             yield leader.with_examples_of(draft)
             return
         # Rules that each fix too few tasks to show may be ahead together.
-        hopeful = [e for e in self.pool if not e.kept and e.heat.gain > 0 and e is not entry]
-        lines = dict.fromkeys(chain.from_iterable(map(_added_lines, [entry, *hopeful])))
+        hopeful = [e for e in self.pool if not e.kept and e.heat.gain > 0 and e is not entrant]
+        lines = dict.fromkeys(chain.from_iterable(map(_added_lines, [entrant, *hopeful])))
         if new := [line for line in lines if line not in leader.text.splitlines()]:
             text = "\n\n".join([leader.text.rstrip(), "\n".join(new)]).lstrip("\n") + "\n"
             read = draft.read.union(*(e.draft.read for e in hopeful))
@@ -269,6 +269,6 @@ class Proposer:
         return min(most, max(tokens // 2 * _CHARS_A_TOKEN, len(self.start.body) + _LEAST_CHARS))
 
 
-def _added_lines(entry: Entry) -> list[str]:
-    lines = document_diff(entry.parent.text, entry.draft.text)
+def _added_lines(entrant: Entrant) -> list[str]:
+    lines = document_diff(entrant.parent.text, entrant.draft.text)
     return [line[2:] for line in lines if line.startswith("+ ") and line[2:].strip()]

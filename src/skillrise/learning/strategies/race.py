@@ -9,7 +9,7 @@ from skillrise.learning.context import Round, SearchContext, judged
 from skillrise.learning.drafts import Draft, shorter
 from skillrise.learning.examples import quoted_ids, worked_examples
 from skillrise.learning.forecast import Work
-from skillrise.learning.proposals import Entry, Move, Proposal, Proposer
+from skillrise.learning.proposals import Entrant, Move, Proposal, Proposer
 from skillrise.learning.racing import Heat, Track
 from skillrise.learning.solver import Attempt
 from skillrise.learning.strategies.base import Strategy
@@ -95,7 +95,7 @@ class Race(Strategy):
                 break
         if not self._track.losses(proposer.leader):
             return None
-        tried = {proposer.leader.body, *(entry.draft.body for entry in proposer.pool)}
+        tried = {proposer.leader.body, *(entrant.draft.body for entrant in proposer.pool)}
         for _ in proposer.moves():
             if not (proposal := await next(moves)((*self.key, self._number + 1))):
                 continue
@@ -112,7 +112,7 @@ class Race(Strategy):
             unusable = judged(self._number, draft, False, "")
             return replace(unusable, reason=proposal.reason, finding=proposal.finding)
         heat = await self._track.race(draft, proposer.leader, proposal.about, proposal.sources)
-        proposer.pool.append(Entry(draft, proposer.leader, heat, heat.is_ahead))
+        proposer.pool.append(Entrant(draft, proposer.leader, heat, heat.is_ahead))
         done = self._settle(draft, heat, heat.is_ahead, proposal.reason)
         return replace(done, finding=proposal.finding)
 
