@@ -5,13 +5,15 @@
     python benchmarks/learn_sets.py --url http://localhost:11434/v1
 
 Each set and method is stored as it ends, so a second run resumes. `--development` takes the
-families on which the search was designed. Name a method of `learn`, or "gepa" or "random".
+families on which the search was designed. Name a method of `learn`, "gepa", "random", or
+"majority", which asks no model and always gives the test's commonest answer.
 """
 
 import argparse
 import json
 import sys
 import time
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
@@ -64,6 +66,20 @@ def by_rival(method: str, config: dict, calls: int, out: Path, ours: Path) -> di
         return found | {"wins": wins(player.play(player.target.test, body))}
 
 
+def by_majority(tasks: sets.TaskSet, data: Path) -> dict:
+    """The digits are sorted, since only their share is of use."""
+    answers = Counter(row["answer"] for row in tasks.rows(data)[: tasks.test_rows])
+    return {"calls": 0, "wins": ("1" * max(answers.values())).ljust(tasks.test_rows, "0")}
+
+
+def by_search(method: str, config: dict, args: argparse.Namespace, file: Path) -> dict:
+    work, start = (method, config, args.calls, args.out / file.parent.name / file.stem), time.time()
+    ours = file.with_name(f"race-{args.seed}.json")
+    found = by_rival(*work, ours) if method in ("gepa", "random") else by_learn(*work)
+    found |= {"solver": args.solver, "writer": args.writer, "limit": args.calls}
+    return found | {"seconds": round(time.time() - start), "cpu": machine()["cpu"]}
+
+
 class _Notes(skillrise.Progress):
     def note(self, text: str) -> None:
         print(" ", text, flush=True)
@@ -82,7 +98,7 @@ def _arguments(argv) -> argparse.Namespace:
     add("--data", type=Path, default=Path("~/.cache/skillrise/families").expanduser())
     add("--development", action="store_true")
     add("--sets", nargs="+", help="only these")
-    add("--methods", nargs="+", default=["race", "random", "gepa"])
+    add("--methods", nargs="+", default=["race", "random", "gepa", "majority"])
     add("--calls", type=int, default=150)
     add("--seed", type=int, default=0)
     add("--out", type=Path, default=Path("runs/learn-sets"))
@@ -104,13 +120,12 @@ def main(argv=None) -> None:
     for name, method in ((name, method) for name in args.sets or known for method in args.methods):
         file = args.results / name / f"{args.label or method}-{args.seed}.json"
         if not file.exists():
-            config = known[name].config(args.data, args.out / name) | models | {"seed": args.seed}
-            config["learn"] |= {} if args.examples is None else {"examples": args.examples}
-            work, start = (method, config, args.calls, args.out / name / file.stem), time.time()
-            ours = file.with_name(f"race-{args.seed}.json")
-            found = by_rival(*work, ours) if method in ("gepa", "random") else by_learn(*work)
-            found |= {"solver": args.solver, "writer": args.writer, "limit": args.calls}
-            found |= {"seconds": round(time.time() - start), "cpu": machine()["cpu"]}
+            if method == "majority":
+                found = by_majority(known[name], args.data)
+            else:
+                config = known[name].config(args.data, args.out / name) | models
+                config["learn"] |= {} if args.examples is None else {"examples": args.examples}
+                found = by_search(method, config | {"seed": args.seed}, args, file)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(found, indent=1) + "\n")
         found = json.loads(file.read_text())

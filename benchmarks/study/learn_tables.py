@@ -46,8 +46,9 @@ def _by_set() -> str:
             ours, none = _wins([each], "race"), _wins([each], "race", "no skill")
             rivals = [_won(_wins([each], rival)) for rival in _RIVALS]
             own = [_won(ours), _lead(ours, none), result["conclusion"], f"{result['chars']:,}"]
-            rows.append([each.name, str(len(ours)), _won(none), *rivals, *own])
-    heads = ["Set", "Tasks", "No skill", *_RIVALS.values()]
+            floors = [_won(_wins([each], "majority")), _won(none)]
+            rows.append([each.name, str(len(ours)), *floors, *rivals, *own])
+    heads = ["Set", "Tasks", "Commonest answer", "No skill", *_RIVALS.values()]
     return table([*heads, "`learn`", "Its gain", "Verdict", "Characters"], rows)
 
 

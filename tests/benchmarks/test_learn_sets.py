@@ -37,3 +37,15 @@ def test_each_method_keeps_to_the_limit_and_plays_the_same_test(tmp_path, monkey
         assert len(server.requests) - arms * 60 == result["calls"] <= 150
         searched = " ".join(str(each.body) for each in server.requests[: result["calls"]])
         assert all(int(n) >= 60 for n in re.findall(r"\bw(\d+)", searched))
+
+
+def test_the_commonest_answer_is_counted_in_the_test_alone(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    answers = ["yes"] * 35 + ["no"] * 65
+    rows = [(f"w{n}", answer, "negation") for n, answer in enumerate(answers)]
+    with (tmp_path / "families-all.csv").open("w") as file:
+        csv.writer(file).writerows([("question", "answer", "family"), *rows])
+    main = runpy.run_path(str(ROOT / "benchmarks" / "learn_sets.py"))["main"]
+    places = [f"--{name}={tmp_path}" for name in ("data", "results")]
+    main([*places, "--url", "unused", "--sets", "negation", "--methods", "majority"])
+    assert json.loads((tmp_path / "negation/majority-0.json").read_text())["wins"].count("1") == 35
