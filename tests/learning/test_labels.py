@@ -70,6 +70,7 @@ def test_both_arms_are_told_the_labels_and_each_label_is_scored(tmp_path):
     scores = {name: (s.baseline_score, s.score) for name, s in verdict.skills[0].labels.items()}
     assert scores == dict.fromkeys(LABELS, (1, 1)) | {"green": (0, 1)}
     assert re.search(r"green +\d+ +0% +100%", str(verdict)) and "told the 4 labels" in str(verdict)
+    assert "always answering" not in str(verdict)
     prompts = (each.body["messages"][-1]["content"] for each in server.requests)
     written_from = next(each for each in prompts if "You maintain" in each)
     assert re.findall('Texts with the answer "(.*)"', written_from) == ["green", "red"]
@@ -85,6 +86,36 @@ def test_the_curator_learns_no_label_from_the_test_or_from_hidden_answers(tmp_pa
         skillrise.learn(config, tmp_path, {"env.reveal_answer": reveal, "learn.rounds": 1})
     (asked,) = (str(each.body) for each in server.requests if "You maintain" in str(each.body))
     assert "violet" not in asked and ("one of" in asked) == reveal
+
+
+@pytest.mark.slow
+def test_a_gain_from_always_giving_one_label_is_called_that():
+    rows = [row | {"answer": "red" if n % 4 else "blue"} for n, row in enumerate(ROWS[:40])]
+    with MockServer(lambda body: "red" if "Guess." in str(body) else "?") as server:
+        config = {"env": rows, "server": {"url": server.url, "model": "m:1b"}}
+        verdict = skillrise.evaluate_skill(config, "Guess.\n")
+    assert verdict.skills[0].conclusion == "helps"
+    assert 'scores 75%, which is not clearly above the 75% of always answering "red"' in str(
+        verdict
+    )
+
+
+@pytest.mark.slow
+def test_a_form_that_the_curator_copies_back_is_no_rule(tmp_path):
+    def script(body):
+        prompt = body["messages"][-1]["content"]
+        if prompt.endswith("Answer:"):
+            return "?"
+        if "in the form" in prompt:
+            return 'Answer "red" if the text ... Answer "blue" if the text ...'
+        return "Red ones are even." if "groups apart" in prompt else "Count."
+
+    rows = [row | {"answer": "blue" if n % 2 else "red"} for n, row in enumerate(ROWS)]
+    with MockServer(script) as server:
+        config = {"env": rows, "server": {"url": server.url, "model": "m:1b"}}
+        (skill,) = skillrise.learn(config, tmp_path).skills
+    drafts = "".join(each.body for each in skill.rounds)
+    assert "Red ones are even." in drafts and "..." not in drafts
 
 
 @pytest.mark.slow

@@ -30,6 +30,7 @@ _FOR_GROUPS = (
     'Write one short line for each answer, in the form: Answer "X" if the text ... The lines must '
     "hold for new texts too, so quote none."
 )
+_UNFILLED = re.compile(r'Answer "[^"\n]*" if the text ?(?:\.\.\.|…)\s*')  # the form, copied back
 _HEADING = re.compile(r"\A\W*(?:output|instruction|rule)\W*:\W*\s", re.IGNORECASE)
 _FOR_ATTEMPTS = (
     "Write the instruction that prevents this failure in any new task. Use one or two short "
@@ -93,7 +94,8 @@ async def write_rule(
     (finding,) = await curator.ask_each([(diagnose + _ONE_SENTENCE, text)], blank, (*key, "why"))
     text += f"\n\nA finding: {finding}" * bool(finding)
     (rule,) = await curator.ask_each([(write, text)], blank, (*key, "rule"))
-    if not (rule := clean_draft(_HEADING.sub("", rule or finding))[0].strip()):
+    rule = _UNFILLED.sub("", rule).strip() or finding
+    if not (rule := clean_draft(_HEADING.sub("", rule))[0].strip()):
         return "cut off at agent.max_curate_tokens", finding
     body = f"{skill.body.rstrip()}\n\n{rule}\n".lstrip("\n")
     return "unchanged" if rule in skill.body else replace(skill, body=body), finding

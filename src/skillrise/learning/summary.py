@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from skillrise.common.stats import wilson
 from skillrise.common.tables import Table, aligned
 from skillrise.errors import counted
 from skillrise.learning.context import Round
@@ -66,6 +67,19 @@ def label_lines(labels: Mapping[str, LabelScore]) -> Iterator[str]:
         yield from aligned(label_table(labels)[: _LISTED_LABELS + 1], right=True)
     if (more := len(labels) - _LISTED_LABELS) > 0:
         yield f"The report lists {counted(more, 'more label')}."
+
+
+def guessing_lines(labels: Mapping[str, LabelScore]) -> Iterator[str]:
+    """A weak solver gains much by keeping to the labels, even if it cannot tell them apart."""
+    if not (tasks := sum(each.tasks for each in labels.values())):
+        return
+    commonest = max(labels, key=lambda label: labels[label].tasks)
+    score = sum(each.score * each.tasks for each in labels.values()) / tasks
+    if wilson(score, tasks)[0] <= (share := labels[commonest].tasks / tasks):
+        yield (
+            f"With the skill the solver scores {score:.0%}, which is not clearly above the "
+            f'{share:.0%} of always answering "{commonest}".'
+        )
 
 
 def label_table(labels: Mapping[str, LabelScore]) -> Table:

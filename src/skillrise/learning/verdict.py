@@ -12,6 +12,7 @@ from skillrise.learning.markdown import verdict_markdown
 from skillrise.learning.summary import (
     changed_task_lines,
     gain_lines,
+    guessing_lines,
     label_lines,
     sample_size_lines,
     unusable_revision_lines,
@@ -86,6 +87,8 @@ class SkillVerdict:
         yield from unusable_revision_lines(self.rounds)
         if (result := self.results().get(self.against)) and self.conclusion == "no evidence":
             yield from sample_size_lines(result)
+        if self.conclusion == "helps":
+            yield from guessing_lines(self.labels)
         if self.scores_worse and self.conclusion != "harms":
             yield "If an attempt that did not finish counts as lost, it clearly scores worse."
         if self.test_tasks < self.planned_tasks:
