@@ -15,6 +15,7 @@ from skillrise.learning.folder import LearnFolder
 from skillrise.learning.solver import Attempt
 from skillrise.learning.trained_curator import TrainedRun, episode_of
 from skillrise.models.sampling.local import LocalSampler
+from skillrise.types import Call
 
 ROWS = [{"question": f"Say {n}", "answer": f"n{n}", "family": "a"} for n in range(24)]
 SHORT = {"agent.max_solve_tokens": 4}
@@ -140,6 +141,28 @@ def test_a_trained_curator_writes_for_a_model_behind_a_server(trained, tmp_path,
     episode = episode_of(Attempt("", goal, reply="no", expected=f"n{goal[4:]}"), "")
     assert requests[0].prompt == run.style.curate_prompt(run.rules, episode, "", 0)
     assert all("<action>" in json.dumps(each.body) for each in server.requests)
+
+
+@pytest.mark.slow
+def test_a_trained_curators_pairs_reach_the_solver_as_worked_examples(
+    trained, tmp_path, monkeypatch
+):
+    async def writes(self, request):
+        return Call("curate", request.prompt, "Say 99 => n99")
+
+    def solves(body):
+        prompt = body["messages"][-1]["content"]
+        knows = "Question: Say 99\nAnswer: n99" in prompt and "Say 99 =>" not in prompt
+        return "n" + prompt.rpartition("Say ")[2].split()[0] if knows else "no"
+
+    monkeypatch.setattr(LocalSampler, "sample", writes)
+    (skill := tmp_path / "mine").mkdir()
+    (skill / "SKILL.md").write_text("---\nname: mine\ndescription: Mine.\n---\nMy own => line\n")
+    with MockServer(solves) as server:
+        config = {"env": ROWS, "server": {"url": server.url, "model": "m:1b"}}
+        settings = {"curator.run": trained, "learn.examples": 0}
+        (found,) = skillrise.learn(config, tmp_path / "out", settings, skill=skill).skills
+    assert found.over_original.score == 1 and found.body.startswith("My own => line\n")
 
 
 @pytest.mark.slow

@@ -79,6 +79,11 @@ class Curator:
     answers_questions: ClassVar[bool] = True
 
     @property
+    def writes_pairs(self) -> bool:
+        """Whether it writes "question => answer", which a solver with other prompts ignores."""
+        return False
+
+    @property
     def writes_documents(self) -> bool:
         """Whether it is asked for whole documents or edits. A small model is asked for a rule."""
         return bool(self.style.document_tags.opening or self.config.curate_template)

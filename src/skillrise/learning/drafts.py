@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from skillrise.learning.examples import Example, examples_text
 
+_PAIR = re.compile(r"^(.+) => (.+)$\n?", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -18,12 +20,21 @@ class Draft:
     text_last: bool = False
     grouped: bool = False
     """Whether the examples are listed under their labels."""
+    pairs_from: int | None = None
+    """From this place in the text on, a line "question => answer" is shown as a worked example."""
 
     @property
     def body(self) -> str:
-        if not self.examples:
-            return self.text
-        parts = [self.text.strip("\n"), examples_text(self.examples, self.grouped)]
+        text, examples = self.text, list(self.examples)
+        if (start := self.pairs_from) is not None:
+            known = {each.question for each in examples}
+            examples += [
+                Example("", q, a) for q, a in _PAIR.findall(text[start:]) if q not in known
+            ]
+            text = text[:start] + _PAIR.sub("", text[start:])
+        if not examples:
+            return text
+        parts = [text.strip("\n"), examples_text(examples, self.grouped)]
         return "\n\n".join(filter(None, parts[::-1] if self.text_last else parts)) + "\n"
 
     @property

@@ -68,6 +68,10 @@ class TrainedCurator(Curator):
     agent: Agent
     answers_questions: ClassVar[bool] = False
 
+    @property
+    def writes_pairs(self) -> bool:
+        return self.agent.config.prompts == "pairs" != self.config.prompts
+
     async def revise_from(self, skill: Skill, attempts: Sequence[Attempt], key: Key) -> Skill | str:
         given = self.original.body.rstrip() if self.original else ""
         old = notes = skill.body.removeprefix(given).strip()

@@ -43,7 +43,8 @@ class Race(Strategy):
         named = [replace(task, id=name) for name, task in self._tasks.items()]
         self._track = Track(named, self.config.batch, self._play)
         examples = worked_examples(context.setup, named, context.secrets)
-        leader = Draft(start.body, start.description)
+        pairs_from = len(start.body.lstrip("\n").rstrip()) if context.curator.writes_pairs else None
+        leader = Draft(start.body, start.description, pairs_from=pairs_from)
         self._proposer = Proposer(context, self._track, start, examples, len(tasks), leader)
         self._number, self._listed = 0, set[str]()
 
