@@ -153,7 +153,7 @@ def test_a_stored_folder_keeps_its_tasks_and_splits(tmp_path, name, manifest):
 
 @pytest.mark.slow
 def test_the_fillings_of_templates_that_share_a_label_are_separate_tasks():
-    report = skillrise.check(ROOT / "examples" / "learn.toml")
+    report = skillrise.check(ROOT / "tests/cases/tickets/learn.toml")
     assert "96 tasks in 1 family: 39 train, 19 validation, 38 test" in report
 
 

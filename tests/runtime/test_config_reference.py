@@ -69,7 +69,7 @@ def test_every_key_is_described_in_a_sentence():
 
 def test_the_page_gives_every_sections_keys_with_their_defaults():
     expected = RunConfig().model_dump()
-    assert expected.pop("curator") == expected["server"]
+    assert expected.pop("curator") == expected["server"] | {"run": None}
     sections = {name: documented(name) for name in SECTIONS.keys() - {"curator"}}
     assert documented("Top level") | sections == expected
 
