@@ -39,13 +39,13 @@ _INSTEAD: dict[tuple[Command, str], str] = {
 }
 _OF_TERMS = {"value": "learner.value_", "distillation": "learner.distillation_weight"}
 _SOLVING = ("agent.solve_", "agent.max_solve_tokens", "agent.history_", "agent.list_actions")
-_WRITING: Keys = (
+_WRITING = (
     "agent.curate_",
     "agent.max_curate_tokens",
     "agent.max_document_chars",
     "curator.",
+    "learn.writes",
 )
-_WRITING += ("learn.writes",)
 _SEARCHING = (
     "learn.method",
     "learn.rounds",
