@@ -5,8 +5,8 @@ import random
 import pytest
 
 from skillrise.envs.builtin.alfworld.knowledge import Chore, Knowledge
-from skillrise.envs.builtin.alfworld.notes import noted, revised_note
-from skillrise.envs.builtin.alfworld.teacher import next_action
+from skillrise.envs.builtin.alfworld.notes import Note
+from skillrise.envs.builtin.alfworld.teacher import next_action, revised_note
 from skillrise.envs.builtin.house import PLACES, House, HouseConfig
 from skillrise.types import Call, Ending, Episode, Task, Turn
 
@@ -65,15 +65,25 @@ def test_it_follows_a_note_but_believes_its_own_eyes():
     assert next_action(after(goal, EMPTY), GO, "mug is in countertop 1.") == "go to fridge 1"
 
 
-def test_a_note_gathers_failures_until_the_thing_is_found():
+def test_a_note_is_read_with_its_ranges_and_its_advice():
+    text = "Egg is in shelf 1: go to shelf 1. No mug in fridge 1, cabinet 3-2: go to cabinet 1."
+    assert Note.read(text, "mug") == Note([], ["fridge 1", "cabinet 3", "cabinet 2"], ["cabinet 1"])
+    assert Note.read(text, "egg") == Note(["shelf 1"], [], ["shelf 1"])
+
+
+def test_a_note_carries_the_search_on_until_the_thing_is_found():
     goal = "put a mug in shelf."
-    first = revised_note("egg is in shelf 1.", after(goal, EMPTY, opened("cabinet 3", "nothing")))
-    second = revised_note(first, after(goal, opened("cabinet 2", "a cup 1")))
-    assert second == "no mug in countertop 1, cabinet 3-2."
-    assert noted(second, "mug") == ([], ["countertop 1", "cabinet 3", "cabinet 2"])
+    emptied = after(goal, EMPTY, CLOSED, opened("cabinet 3", "nothing"))
+    first = revised_note("egg is in shelf 1.", emptied)
+    second = revised_note(first, after(goal, CLOSED))
+    assert first == "no mug in cabinet 3: go to cabinet 2."
+    assert next_action(after(goal), GO, first) == "go to cabinet 2"
+    assert second == first
     taken = ("take mug 1 from fridge 1", "You pick up the mug 1 from the fridge 1.")
     found = after(goal, opened("fridge 1", "a cup 2, and a mug 1"), taken)
-    assert revised_note(second, found) == "mug is in fridge 1."
+    assert revised_note(second, found) == "mug is in fridge 1: go to fridge 1."
+    unseen = after(goal, ("take mug 1 from shelf 1", "You pick up the mug 1 from the shelf 1."))
+    assert revised_note("", unseen) == "mug is in shelf 1: go to shelf 1."
 
 
 @pytest.mark.parametrize("seed", random.Random(0).sample(range(1000), 10))

@@ -177,6 +177,10 @@ def test_rows_whose_task_file_would_be_split_in_other_ways_are_refused(tmp_path,
             "grpo trains on 96 episodes, but ppo trains on 192",
         ),
         (
+            'methods = ["grpo", "ppo"]\n[compare.settings.ppo]\ntrain.max_tokens = 96',
+            "96 episodes, but ppo trains on 96 tokens. Make train.max_tokens the same",
+        ),
+        (
             'methods = ["grpo", "ppo"]\n[compare.settings.ppo]\ntrain = {tasks = 1, trials = 12}',
             "Set eval.tasks",
         ),
@@ -313,3 +317,13 @@ def test_one_rows_setting_never_becomes_anothers_default(listed, tmp_path):
         begun.append(RunFolder(tmp_path / name / "seed-0"))
         begun[-1].write_manifest(Manifest(1, config.stored(), "cpu", "float32", 1, {}, ""))
     assert rows(listed, begun) == rows(listed)
+
+
+@pytest.mark.slow
+def test_on_a_budget_of_tokens_rows_may_differ_in_episodes_but_must_spend_it(tmp_path):
+    section = '[compare]\nmethods = ["grpo", "rloo"]\nseeds = [0]\nsettings.rloo.train.groups = 1'
+    config, settings = write(tmp_path, section), SMALL | {"train.max_tokens": 3000}
+    with pytest.raises(skillrise.InputError, match=r"1 step ended before .* Raise train.steps"):
+        skillrise.compare(config, tmp_path / "out", settings)
+    result = skillrise.compare(config, tmp_path / "out", settings | {"train.steps": 50})
+    assert all(3000 <= each.tokens < 6000 for each in result.standings)

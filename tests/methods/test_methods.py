@@ -280,6 +280,23 @@ def test_a_file_without_a_method_is_refused(tmp_path, no_model):
         skillrise.train(SMOKE, tmp_path, {"method": ROOT / "examples" / "custom.py"})
 
 
+@pytest.mark.parametrize("name", ["skillrise", "explore-then-act"])
+def test_a_retrying_group_attempts_one_task_until_it_is_won(name):
+    own = {"explore_every": 0} if name != "skillrise" else {}
+
+    def second_try(request):
+        is_first = request.role == "solve" and "Notes: none" in request.prompt
+        return "wait" if is_first else searcher(request)
+
+    usual, _ = play_group(name, second_try, **own)
+    assert all(len({each.task.id for each in trial.episodes}) == 3 for trial in usual)
+    group, _ = play_group(name, second_try, retry_share=1.0, **own)
+    assert len({each.task.id for trial in group for each in trial.episodes}) == 1
+    for trial in group:
+        assert len(trial.episodes) == len(trial.curations) + 1 > 1
+        assert not any(each.won for each in trial.episodes[:-1])
+
+
 def test_lamer_never_trains_on_the_easy_opener():
     group, _ = play_group("lamer", searcher, tasks=TASKS[:1])
     assert TASKS[0].opener

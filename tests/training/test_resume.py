@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from helpers import COMMAND, SMOKE, command, contents, wait_until
+from helpers import COMMAND, SMOKE, command, contents, metrics, wait_until
 
 import skillrise
 from skillrise.common.storage import atomic
@@ -164,3 +164,18 @@ def test_a_folder_of_other_files_is_left_as_it_is(tmp_path, no_model, resume):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [
         ("metrics.jsonl", "mine")
     ]
+
+
+@pytest.mark.slow
+def test_a_limit_on_tokens_ends_the_run_as_a_last_step_does_and_can_be_raised(tmp_path):
+    def train(limit):
+        settings = {"train.max_tokens": limit, "train.checkpoint_every": 9}
+        return skillrise.train(SMOKE, tmp_path, settings, resume=True)
+
+    (first,) = metrics(train(1), "train")
+    assert [row["step"] for row in metrics(tmp_path, "validation")] == [1]
+    spent = first["tokens_sampled"] + first["tokens_trained"]
+    assert metrics(train(spent), "train") == [first]
+    assert [row["step"] for row in metrics(train(spent + 1), "train")] == [1, 2]
+    with pytest.raises(skillrise.InputError, match="already past"):
+        train(spent)

@@ -149,6 +149,22 @@ def test_in_its_own_steps_the_model_acts_and_is_taught_the_scripts_action():
             assert call.text == f"open {note[1]}"
 
 
+def test_after_a_random_start_the_scripts_action_is_still_what_is_taught():
+    def first_turns(share):
+        settings = {"warm_start.random_start_share": share, "warm_start.whole_sequences": True}
+        found = [[c for c in calls if c.role == "solve"] for calls in lessons(48, **settings)]
+        return found[::3]
+
+    def strays(turns):
+        return [f"> {a.text}\n" not in b.prompt for a, b in pairwise(turns)]
+
+    scripted, random = first_turns(0.0), first_turns(1.0)
+    assert [turns[0].text for turns in random] == [turns[0].text for turns in scripted]
+    assert not any(any(strays(turns)) for turns in scripted)
+    assert sum(any(strays(turns)[:1]) for turns in random) > len(random) / 3
+    assert not any(any(strays(turns)[1:]) for turns in random)
+
+
 def test_a_retried_task_gives_the_curator_failures_to_note():
     settings = {"warm_start.retry_share": 1.0, "warm_start.documents": "revisions"}
     notes = [
@@ -168,6 +184,7 @@ def test_a_retried_task_gives_the_curator_failures_to_note():
     ("settings", "message"),
     [
         ({"warm_start.own_steps": 999}, "more than warm_start.steps"),
+        ({"warm_start.random_start_share": 1, "agent.restrict_actions": False}, "allowed actions"),
         ({"env": "personal", "warm_start.documents": "revisions"}, "example_revision"),
     ],
 )

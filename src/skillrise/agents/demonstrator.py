@@ -1,5 +1,6 @@
 """An agent whose answers come from the environment's script, for a warm start."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,17 @@ from skillrise.common.seeds import rng_for, seed_for
 from skillrise.envs.base import Environment
 from skillrise.envs.pool import Worker
 from skillrise.envs.tools import calls_in
-from skillrise.types import Call, Curation, Ending, Episode, Key, Observation, Request, Task
+from skillrise.types import (
+    Call,
+    Choices,
+    Curation,
+    Ending,
+    Episode,
+    Key,
+    Observation,
+    Request,
+    Task,
+)
 
 
 @dataclass(frozen=True)
@@ -25,14 +36,18 @@ class Demonstrator(Agent):
     """If set, the model's actions are the ones that are taken. The calls are still the script's."""
     stopped_early: int = field(default=0, kw_only=True)
     """So many of the attempts at a retried task stop at a random turn."""
+    random_start_share: float = field(default=0.0, kw_only=True)
+    """The share of the sequences whose first action is random. Its call is still the script's."""
+    _starts_at_random: bool = field(default=False, kw_only=True)
     _lessons: list[Call] = field(default_factory=list, kw_only=True)
 
     async def _play(
         self, task: Task, recall: Callable[[str], str], key: Key, budget: int = 0
     ) -> Episode:
-        if not self.model_acts:
+        at_random = not task.position and rng_for(*key, "start").random() < self.random_start_share
+        if not (self.model_acts or at_random):
             return await Agent._play(self, task, recall, key, budget)
-        playing = replace(self, _lessons=[])
+        playing = replace(self, _lessons=[], _starts_at_random=at_random)
         episode = await Agent._play(playing, task, recall, key, budget)
         taught = zip(episode.turns, playing._lessons, strict=False)
         return replace(episode, turns=tuple(replace(turn, call=call) for turn, call in taught))
@@ -40,7 +55,7 @@ class Demonstrator(Agent):
     def _turn_limit(self, task: Task, start: Observation, key: Key) -> int:
         limit = Agent._turn_limit(self, task, start, key)
         if task.retried and task.position < self.stopped_early:  # a script seldom needs many turns
-            return rng_for(*key, "stop").randint(1, max(limit // 4, 1))
+            return rng_for(*key, "stop").randint(1, max(limit // 3, 1))
         return limit
 
     async def explore(self, task: Task, turns: int, key: Key) -> Episode:
@@ -54,10 +69,13 @@ class Demonstrator(Agent):
         else:
             calls = calls_in(action, request.prompt.tools)
             call = Call("solve", "", "" if calls else action, tool_calls=calls)
-        if not self.model_acts:
-            return self.tokenise(call, request)
-        self._lessons.append(self.tokenise(call, request))
-        return await Agent.act(self, request, env, document)
+        lesson = self.tokenise(call, request)
+        if self.model_acts or self._starts_at_random:
+            self._lessons.append(lesson)
+        if self._starts_at_random and len(self._lessons) == 1 and request.choices:
+            action = _random_action(request.choices, request.key)
+            return replace(call, text=self.style.action_tags.wrap(action))
+        return await Agent.act(self, request, env, document) if self.model_acts else lesson
 
     async def remember(self, document: str, records: Sequence[str], key: Key) -> Curation:
         noting = replace(self, memory=self.script.example_memory(document, records))
@@ -67,3 +85,12 @@ class Demonstrator(Agent):
         document = self.memory or self.script.example_document(seed_for(*request.key))
         text = self.style.document_tags.wrap(document) if document else ""
         return self.tokenise(Call("curate", str(request.prompt), text), request)
+
+
+def _random_action(choices: Choices, key: Key) -> str:
+    """Actions that differ only in a number count as one, or twenty cabinets would take most."""
+    kinds: dict[str, list[str]] = {}
+    for action in choices.options:
+        kinds.setdefault(re.sub(r"\d+", "", action), []).append(action)
+    rng = rng_for(*key, "random action")
+    return rng.choice(rng.choice(list(kinds.values())))

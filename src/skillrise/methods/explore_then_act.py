@@ -89,9 +89,9 @@ class ExploreThenAct(SkillRise):
             return Trial((), explorations=tuple(await agent.together(jobs)))
 
         # A step's seeds count up, so this spreads the exploring groups evenly.
-        explores = (every := self.config.explore_every) and tasks[0].seed % every == 0
-        play = exploring if explores else partial(super().play, agent, tasks)
-        return await agent.together(play((*key, n)) for n in range(trials))
+        if (every := self.config.explore_every) and tasks[0].seed % every == 0:
+            return await agent.together(exploring((*key, n)) for n in range(trials))
+        return await self._group(super().play, agent, tasks, trials, key)
 
     def credit(self, group: Group) -> list[Sample]:
         config, samples = self.config, super().credit([trial for trial in group if trial.episodes])

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from skillrise.agents.agent import Agent
 from skillrise.common.config_base import NonNegative, Share
+from skillrise.common.seeds import rng_for
 from skillrise.methods.base import Method, MethodConfig
 from skillrise.methods.shared.advantages import (
     DivideByStd,
@@ -15,7 +16,7 @@ from skillrise.methods.shared.advantages import (
     later_returns,
     whole_returns,
 )
-from skillrise.methods.shared.plays import in_turn
+from skillrise.methods.shared.plays import Play, in_turn, retrying
 from skillrise.types import Group, Key, Sample, Task, Trial
 
 
@@ -43,6 +44,11 @@ class SkillRiseConfig(CreditConfig):
         default=True,
         description="With false, no document is written, and every task is played with an empty "
         "one. This is one of the paper's ablations.",
+    )
+    retry_share: Share = Field(
+        default=0.0,
+        description="The share of the training groups that attempt one task until it is won, up "
+        "to `train.tasks` times, as in repeat mode. The paper has none.",
     )
 
 
@@ -86,6 +92,18 @@ class SkillRise(SkillRiseCredit):
     ) -> Trial:
         carry = agent.curate if self.config.curate else None
         return await in_turn(agent, tasks, key, until_won, carry)
+
+    async def play_group(
+        self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        return await self._group(self.play, agent, tasks, trials, key)
+
+    async def _group(
+        self, play: Play, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+    ) -> list[Trial]:
+        if rng_for(*key, "retry").random() < self.config.retry_share:
+            return await retrying(play, agent, tasks, trials, key)
+        return await agent.together(play(agent, tasks, (*key, n), False) for n in range(trials))
 
 
 METHOD = SkillRise

@@ -63,6 +63,12 @@ class WarmStartConfig(Section):
         description="The share of the demonstrated sequences that attempt one task repeatedly. "
         "All but the last attempt stop early, so that the curator has failures to learn from.",
     )
+    random_start_share: Share = Field(
+        default=0.0,
+        description="The share of the demonstrated sequences in which the first action is a random "
+        "allowed one, though the script's is taught. The script then meets situations that it "
+        "would avoid. It needs `agent.restrict_actions`.",
+    )
     learning_rate: Positive | None = Field(
         default=None,
         description="The learning rate of the first supervised step. It falls linearly to 0. "
@@ -109,6 +115,12 @@ class TrainConfig(Section):
         default=150,
         description="The number of reinforcement learning steps. You may raise it when you resume "
         "a run.",
+    )
+    max_tokens: Count | None = Field(
+        default=None,
+        description="End training with the step that brings the computed tokens to this many, if "
+        "`steps` does not end it first. They are those that were sampled, trained and rescored, "
+        "without the warm start and validation. You may raise it when you resume a run.",
     )
     groups: int = Field(
         default=16,

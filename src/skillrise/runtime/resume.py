@@ -12,6 +12,7 @@ from skillrise.errors import InputError
 from skillrise.runtime.code_digests import changed_code
 from skillrise.runtime.config import RunConfig, flatten
 from skillrise.runtime.config_loader import ConfigLoader
+from skillrise.runtime.metrics import has_spent
 from skillrise.runtime.setup import Setup
 
 _REACHED = ("server.", "solver.", "curator.", "env.grader_")
@@ -32,6 +33,7 @@ _HOW_TO_REACH = (
 # different run.
 MAY_CHANGE = (
     "train.steps",
+    "train.max_tokens",
     "train.checkpoint_every",
     "train.expected_minutes",
     "train.trackers",
@@ -86,6 +88,9 @@ def stored_manifest(run: RunFolder, setup: Setup, resume: bool) -> Manifest | No
         raise InputError(
             f"{run.path} is already at step {state.step}.", "Set train.steps to that or more."
         )
+    earlier = [row for row in run.metrics() if state and row["step"] < state.step]
+    if has_spent(setup.config.train.max_tokens, earlier):
+        raise InputError(f"{run.path} is already past train.max_tokens.", "Raise that.")
     return manifest
 
 

@@ -15,7 +15,7 @@ from skillrise.models.learner.base import Trainable
 from skillrise.models.learner.samples import usable_samples
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.written import answering
-from skillrise.runtime.metrics import credit_metrics, trial_metrics
+from skillrise.runtime.metrics import credit_metrics, has_spent, trial_metrics
 from skillrise.runtime.runtime import Runtime
 from skillrise.training.collector import Collector, Rollouts
 from skillrise.training.monitor import Monitor
@@ -45,8 +45,9 @@ class TrainLoop:
 
     def run(self, state: State | None) -> None:
         state = self._begin() if state is None else self._restore(state)
-        if not (steps := range(state.step + 1, self._config.train.steps + 1)):
+        if self._is_last(state.step):
             return
+        steps = range(state.step + 1, self._config.train.steps + 1)
         self._step_of[self._policy.version] = state.step
         with (
             self._backend.started(self._writer.run, self._learner, self._progress),
@@ -61,6 +62,13 @@ class TrainLoop:
                 costs = {"staleness": staleness, "update_seconds": time.monotonic() - started}
                 measured = update | rollouts.costs | costs
                 state = self._record(state, rollouts, credited, measured, collector)
+                if step < steps[-1] and self._is_last(step):
+                    self._progress.note(f"Step {step} has reached train.max_tokens.")
+                    break
+
+    def _is_last(self, step: int) -> bool:
+        train = self._config.train
+        return step >= train.steps or has_spent(train.max_tokens, self._writer.run.metrics())
 
     def _credit(self, rollouts: Rollouts) -> Credited:
         self._monitor.check(rollouts)
@@ -95,7 +103,7 @@ class TrainLoop:
         self._writer.log({"kind": "train", "step": step} | metrics)
         self._monitor.remark_on(rollouts, metrics)
 
-        version, last = self._policy.version, step == train.steps
+        version, last = self._policy.version, self._is_last(step)
         state = replace(state, step=step, policy_version=version, pass_rates=rollouts.pass_rates)
         if self._validates and (step % train.validate_every == 0 or last):
             state = self._validate(state, collector)

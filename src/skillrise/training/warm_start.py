@@ -67,7 +67,12 @@ def scripted_lessons(
     setup = runtime.setup
     settings, warned = setup.config.warm_start, False
     retries = ((settings.tasks or setup.config.train.tasks) - 1) * bool(settings.retry_share)
-    script = replace(_script(runtime, chat), model_acts=model_acts, stopped_early=retries)
+    script = replace(
+        _script(runtime, chat),
+        model_acts=model_acts,
+        stopped_early=retries,
+        random_start_share=settings.random_start_share,
+    )
     # When "auto" chose "form", documents that cannot be written are not an error, because a long
     # question may simply not fit into one.
     is_asked_for = setup.demonstrated_documents != "form" or settings.documents == "form"

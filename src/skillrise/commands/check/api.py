@@ -33,6 +33,7 @@ from skillrise.runtime.checks.flags import refuse_unread
 from skillrise.runtime.config import LIMITS, RunConfig
 from skillrise.runtime.config_loader import ConfigLoader, Target, is_config_dict, is_task_file
 from skillrise.runtime.demonstrations import read_demonstrations
+from skillrise.runtime.metrics import has_spent
 from skillrise.runtime.run_objects import object_names
 from skillrise.runtime.setup import Setup, open_setup
 from skillrise.skills.folder import holds_skill, read_skill, skill_from_text, skill_report
@@ -246,7 +247,9 @@ def _check_run(run: RunFolder) -> str:
             )
     if state:
         optimizer_files(run.checkpoint(done))
+    is_spent = has_spent(config.train.max_tokens, run.metrics())
+    end = ", which reached train.max_tokens" if is_spent else f" of {config.train.steps}"
     return (
-        f"{run.path}: a {method} run at step {done} of {config.train.steps}. "
+        f"{run.path}: a {method} run at step {done}{end}. "
         f"Checkpoints: {', '.join(map(str, steps)) or 'none yet'}."
     )

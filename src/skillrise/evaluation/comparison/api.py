@@ -1,4 +1,4 @@
-"""`compare`: several methods and seeds, on the same tasks and the same budget of episodes."""
+"""`compare`: several methods and seeds, on the same tasks and the same budget."""
 
 import json
 from collections.abc import Mapping
@@ -11,16 +11,17 @@ from skillrise.common.extras import require_extra
 from skillrise.common.plugins.importing import one_job
 from skillrise.common.progress import Progress
 from skillrise.common.seeds import seed_for
+from skillrise.common.storage.folder import RunFolder
 from skillrise.common.storage.job_folder import InUse
-from skillrise.errors import Diverged, InputError, SkillriseError
+from skillrise.errors import Diverged, InputError, SkillriseError, counted
 from skillrise.evaluation.api import evaluate
 from skillrise.evaluation.comparison.entries import ComparedMethod, check_entries, read_entries
 from skillrise.evaluation.comparison.folder import CompareFolder
 from skillrise.evaluation.comparison.results import Comparison, Finished, compared
 from skillrise.runtime.code_digests import object_digests
-from skillrise.runtime.config import CompareConfig, RunConfig
+from skillrise.runtime.config import CompareConfig, RunConfig, TrainConfig
 from skillrise.runtime.config_loader import ConfigLoader, ConfigSource
-from skillrise.runtime.metrics import tokens_computed
+from skillrise.runtime.metrics import has_spent, tokens_computed
 from skillrise.runtime.spending import sharing
 from skillrise.training.api import run_training
 from skillrise.types import Unit
@@ -92,6 +93,7 @@ def _finish(
     try:
         with one_job():
             run_training(entry.config(seed), run, True, progress, _dtype_so_far(folder))
+        _check_spent(entry.config(seed).train, run)
         with run.claim():
             result = evaluate(
                 run.path,
@@ -126,6 +128,15 @@ def _finish(
         raise type(error)(f"{entry.name}, seed {seed}: {error.message}", hint) from error
 
 
+def _check_spent(train: TrainConfig, run: RunFolder) -> None:
+    """A run that ended short of its tokens would be compared with runs that got more."""
+    if train.steps and train.max_tokens and not has_spent(train.max_tokens, run.metrics()):
+        raise InputError(
+            f"its {counted(train.steps, 'step')} ended before it had used train.max_tokens.",
+            "Raise train.steps, and run the same command again.",
+        )
+
+
 def _dtype_so_far(folder: CompareFolder) -> str | None:
     """The dtype that "auto" chose in earlier runs. Timing it again could choose another."""
     manifests = (run.manifest() for runs in folder.runs().values() for run in runs)
@@ -137,6 +148,7 @@ def _identity(config: RunConfig, settings: CompareConfig, unit: Unit) -> str:
     asked = [config.train.steps, config.eval.stored(), config.eval_tasks]
     asked += [settings.mode, settings.split, settings.checkpoint]
     asked += [unit] * (unit == "families")  # held-out families form other sequences
+    asked += [config.train.max_tokens] * bool(config.train.max_tokens)
     asked += object_digests(config).values()  # an untrained row's code may be edited
     return f"{seed_for(json.dumps(asked)):012x}"
 

@@ -17,7 +17,7 @@ from skillrise.runtime.checks.flags import (
     refuse_idle,
     refuse_unread,
 )
-from skillrise.runtime.config import CompareConfig, RunConfig
+from skillrise.runtime.config import CompareConfig, RunConfig, TrainConfig
 from skillrise.runtime.config_loader import ConfigLoader
 from skillrise.runtime.config_migration import defaults_of
 from skillrise.runtime.held_out import own_split
@@ -174,18 +174,16 @@ def _entry(
 
 
 def _check_budgets(configs: dict[str, RunConfig]) -> None:
-    """Checks that rows train on equally many episodes, and are tested on equal sequence lengths.
+    """Checks that rows train on one budget, and are tested on equal sequence lengths.
 
     A row that does not train is exempt from the first check.
     """
-    budgets = {
-        name: train.steps * train.groups * train.trials * train.tasks
-        for name, config in configs.items()
-        if (train := config.train).steps
-    }
+    budgets = {name: _budget(each.train) for name, each in configs.items() if each.train.steps}
+    by_tokens = any(config.train.max_tokens for config in configs.values())
+    equal = "train.max_tokens" if by_tokens else "steps x groups x trials x tasks"
     lengths = {name: config.eval_tasks for name, config in configs.items()}
     for values, what, fix in (
-        (budgets, "trains on {:,} episodes", "Make steps x groups x trials x tasks the same"),
+        (budgets, "trains on {}", f"Make {equal} the same"),
         (lengths, "is evaluated on sequences of {}", "Set eval.tasks"),
     ):
         if len(holders := {value: name for name, value in values.items()}) > 1:
@@ -193,3 +191,8 @@ def _check_budgets(configs: dict[str, RunConfig]) -> None:
             raise InputError(
                 f"{first} {what.format(one)}, but {second} {what.format(other)}. {fix}."
             )
+
+
+def _budget(train: TrainConfig) -> str:
+    episodes = train.steps * train.groups * train.trials * train.tasks
+    return f"{train.max_tokens:,} tokens" if train.max_tokens else f"{episodes:,} episodes"

@@ -14,7 +14,7 @@ from skillrise.evaluation.html.series import Run, Series
 from skillrise.evaluation.html.templates import TEMPLATES
 from skillrise.evaluation.results import COVERAGE
 from skillrise.evaluation.tables import breakdown_tables, estimate_text, family_table
-from skillrise.runtime.metrics import tokens_computed
+from skillrise.runtime.metrics import has_spent, tokens_computed
 
 Blocks = Sequence[tuple[str, Mapping[int, str]]]
 """For each run, its name and each step's trials."""
@@ -51,7 +51,10 @@ def _drawings(charts: Iterable[Chart | None]) -> list[Drawing]:
 
 def _about(series: Series) -> list[str]:
     def progress(run: Run) -> str:
-        return f"{len(run.rows('train'))} of {run.config['train.steps']}"
+        steps = run.rows("train")
+        if has_spent(run.config.get("train.max_tokens"), steps):
+            return f"{len(steps)}, to its limit of tokens"
+        return f"{len(steps)} of {run.config['train.steps']}"
 
     config = series.runs[0].config
     return [

@@ -5,16 +5,14 @@ G[e] - r[e]                                           for the reflection after i
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pydantic import Field
 
 from skillrise.agents.agent import Agent
 from skillrise.common.config_base import Share
-from skillrise.common.seeds import rng_for
 from skillrise.methods.base import Method, MethodConfig
 from skillrise.methods.shared.advantages import by_position, centred, later_returns, whole_returns
-from skillrise.methods.shared.plays import in_turn
+from skillrise.methods.shared.plays import in_turn, retrying
 from skillrise.types import Group, Key, Sample, Task, Trial
 
 
@@ -40,11 +38,7 @@ class Lamer(Method):
     async def play_group(
         self, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
     ) -> list[Trial]:
-        """Draws one task of the sequence, and gives each trial `len(tasks)` attempts at it."""
-        attempts = [replace(rng_for(*key, "task").choice(tasks), opener=False)] * len(tasks)
-        return await agent.together(
-            self.play(agent, attempts, (*key, n), until_won=True) for n in range(trials)
-        )
+        return await retrying(self.play, agent, tasks, trials, key)
 
     def credit(self, group: Group) -> list[Sample]:
         gamma = self.config.gamma

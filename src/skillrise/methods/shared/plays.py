@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from skillrise.agents.agent import Agent
+from skillrise.common.seeds import rng_for
 from skillrise.types import Curation, Ending, Episode, Key, Task, Trial
 
 Carry = Callable[[Episode, Key], Awaitable[Curation | str]]
 """Makes the next task's document from an episode: a model's rewrite, or text made by code."""
+Play = Callable[[Agent, Sequence[Task], Key, bool], Awaitable[Trial]]
+"""A method's `play`."""
 
 
 async def in_turn(
@@ -37,6 +40,14 @@ async def in_turn(
             curations.append(carried)
         document = carried if isinstance(carried, str) else carried.document
     return Trial(tuple(episodes), tuple(curations))
+
+
+async def retrying(
+    play: Play, agent: Agent, tasks: Sequence[Task], trials: int, key: Key
+) -> list[Trial]:
+    """Draws one task of the sequence, and gives each trial `len(tasks)` attempts at it."""
+    attempts = [replace(rng_for(*key, "task").choice(tasks), opener=False)] * len(tasks)
+    return await agent.together(play(agent, attempts, (*key, n), True) for n in range(trials))
 
 
 async def each_alone(

@@ -55,7 +55,7 @@ _SEARCHING = (
     "learn.name",
 )
 _WARMING: Keys = ("batch_calls", "learning_rate", "documents", "tasks", "whole_sequences")
-_WARMING += ("batch_episodes", "own_steps", "retry_share")
+_WARMING += ("batch_episodes", "own_steps", "retry_share", "random_start_share")
 
 Idle = Iterable[tuple[Keys, str]]
 """Keys that do nothing, and why."""

@@ -142,6 +142,23 @@ def check_warm_start(setup: Setup) -> None:
     if warm_start.steps and warm_start.own_steps:
         with setup.config.blame("warm_start.own_steps"):
             _check_own_steps(setup)
+    if warm_start.steps and warm_start.random_start_share:
+        with setup.config.blame("warm_start.random_start_share"):
+            _check_random_starts(setup)
+
+
+def _check_random_starts(setup: Setup) -> None:
+    if not setup.config.agent.restrict_actions:
+        cause = "draws from the allowed actions, so it needs agent.restrict_actions = true"
+    elif setup.env.replays_plan:
+        cause = _replaying(setup)
+    else:
+        return
+    raise InputError(f"warm_start.random_start_share {cause}. Change that, or set it to 0.")
+
+
+def _replaying(setup: Setup) -> str:
+    return f"needs a script that recovers, and that of {setup.config.env.name} replays a fixed plan"
 
 
 def _check_own_steps(setup: Setup) -> None:
@@ -151,7 +168,7 @@ def _check_own_steps(setup: Setup) -> None:
     elif config.warm_start.data or config.has_frozen_solver:
         cause = "needs a script to correct a solver that is trained"
     elif setup.env.replays_plan:
-        cause = f"needs a script that recovers, and that of {config.env.name} replays a fixed plan"
+        cause = _replaying(setup)
     elif config.scale.samples_remotely:
         cause = "needs the model to sample in this process, as no server has its weights yet"
     else:

@@ -22,7 +22,9 @@ def episode_lines(config: RunConfig, episodes: Episodes, step: StepTokens | None
         row("training", episodes.training, turns + rewrites),
         row("validation", episodes.validation, turns + rewrites),
         row("measuring difficulty, at most", episodes.measuring, turns),
-        ("warm start", 0, warm_start.steps * warm_start.batch_calls),
+        row("warm start", warm_start.steps * warm_start.batch_episodes, turns + rewrites)
+        if warm_start.batch_episodes and not warm_start.data
+        else ("warm start", 0, warm_start.steps * warm_start.batch_calls),
     ]
     total = ("in all", sum(part[1] for part in parts), sum(part[2] for part in parts))
     rows = [row("one step", episodes.per_step, turns + rewrites), *parts, total]
@@ -50,6 +52,8 @@ def token_lines(config: RunConfig, step: StepTokens) -> list[str]:
         f"{step.document_tokens} tokens that all differ,",
         "half of any thinking budget used, and no call skipped for an advantage of 0.",
     ]
+    if limit := config.train.max_tokens:
+        lines.append(f"Training ends sooner if it has computed {limit:,} (train.max_tokens).")
     return lines + ["The solver's tokens are not counted."] * config.has_frozen_solver
 
 

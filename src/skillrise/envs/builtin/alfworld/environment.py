@@ -16,8 +16,7 @@ from skillrise.common.extras import require_extra
 from skillrise.envs.base import EnvConfig, Environment
 from skillrise.envs.builtin.alfworld.engine import new_engine, without_repeats
 from skillrise.envs.builtin.alfworld.knowledge import Knowledge
-from skillrise.envs.builtin.alfworld.notes import revised_note
-from skillrise.envs.builtin.alfworld.teacher import APPLIANCES, next_action
+from skillrise.envs.builtin.alfworld.teacher import APPLIANCES, next_action, revised_note
 from skillrise.errors import InputError, counted, describe
 from skillrise.types import SPLITS, Download, Episode, Observation, Outcome, Split, Task
 

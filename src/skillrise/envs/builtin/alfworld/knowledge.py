@@ -63,6 +63,8 @@ class Knowledge:
             self.first_seen.setdefault(surface or container, list(things))
         if found := _TAKEN.match(result):
             self.held, self.held_from = found.groups()
+            # Places can share a spot, so a thing may be taken from one that was never described.
+            self.first_seen.setdefault(found[2], [found[1]])
             self.contents[found[2]] = [t for t in self.contents.get(found[2], ()) if t != found[1]]
         elif found := _PUT.match(result):
             self.held = None

@@ -7,7 +7,7 @@ follows from the last one. That is easier to learn than to keep a list of all vi
 from collections.abc import Iterator, Sequence
 
 from skillrise.envs.builtin.alfworld.knowledge import Knowledge, kind_of
-from skillrise.envs.builtin.alfworld.notes import noted
+from skillrise.envs.builtin.alfworld.notes import Note
 
 APPLIANCES = {"clean": "sinkbasin", "cool": "fridge", "heat": "microwave"}
 
@@ -56,15 +56,39 @@ def _reaching(place: str) -> tuple[str, str]:
 
 
 def _searching(known: Knowledge, thing: str, document: str, done: str | None) -> Iterator[str]:
-    found, ruled_out = noted(document, thing)
     for place in known.holders(thing):
         if place != done:
             yield from _reaching(place)
-    places = sorted(known.places, key=lambda place: _RANKS.get(kind_of(place), len(_RANKS)))
-    last = known.held_from if known.here == done else known.here
-    start = places.index(last) if last in places and last not in found else 0
-    unseen = [place for place in places[start:] + places[:start] if place not in known.contents]
+    unseen = _unseen(known, Note.read(document, thing), done)
     if known.here in unseen:
         yield f"open {known.here}"
-    unseen.sort(key=lambda place: (place not in found, place in ruled_out))
     yield from (f"go to {place}" for place in unseen)
+
+
+def _unseen(known: Knowledge, note: Note, done: str | None = None) -> list[str]:
+    """The places that are still to be searched, in order."""
+    places = sorted(known.places, key=lambda place: _RANKS.get(kind_of(place), len(_RANKS)))
+    last = known.held_from if known.here == done else known.here
+    start = places.index(last) if last in places else 0
+    unseen = [place for place in places[start:] + places[:start] if place not in known.contents]
+    first = (*note.found, *note.advised)
+    return sorted(unseen, key=lambda place: (place not in first, place in note.ruled_out))
+
+
+def revised_note(document: str, known: Knowledge) -> str:
+    """What the next attempt at the same game needs. Notes on other things are dropped.
+
+    A sentence ends with the command to begin with, which a small model follows by copying it. Of
+    the empty places it names only the last, as the order of the search implies the others.
+    """
+    goal, sentences = known.goal, []
+    for thing in filter(None, (goal.thing, goal.lamp)):
+        note = Note.read(document, thing)
+        seen = {place: thing in map(kind_of, own) for place, own in known.first_seen.items()}
+        found = [p for p in dict.fromkeys((*note.found, *seen)) if seen.get(p, p in known.places)]
+        empty = [place for place in (*note.ruled_out, *seen) if place in known.places]
+        if found:
+            sentences.append(f"{thing} is in {', '.join(found[: goal.count])}: go to {found[0]}.")
+        elif thing == goal.thing and empty and (unseen := _unseen(known, note)):
+            sentences.append(f"no {thing} in {empty[-1]}: go to {unseen[0]}.")
+    return " ".join(sentences) or "none"
