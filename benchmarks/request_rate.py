@@ -181,6 +181,7 @@ def vllm_route(steps):
     from skillrise.models.loading import hollow_policy
     from skillrise.models.sampling.remote.connection import Connection
     from skillrise.models.sampling.remote.dialects import Weights
+    from skillrise.models.sampling.remote.member import Member
     from skillrise.models.sampling.remote.pool import ServerPool
     from skillrise.runtime.runtime import Runtime
 
@@ -191,9 +192,8 @@ def vllm_route(steps):
             Runtime(setup, policy) as runtime,
         ):
             server = Connection(url, setup.config.scale, EPISODES, "adapter")
-            runtime.backend.sampler.server_pool = server_pool = ServerPool(
-                [server], Path(), shares_card=False
-            )
+            runtime.backend.sampler.server_pool = server_pool = ServerPool(Path())
+            server_pool.members = [Member(url, lambda _: server)]
             server_pool.loaded = Weights("adapter", Path(), 0, is_adapter=True)
 
             def play(sequences, key):
@@ -201,7 +201,7 @@ def vllm_route(steps):
                 return [trial for group in groups for trial in group]
 
             yield setup, play
-            server_pool.on_each(Connection.close)
+            server_pool.on_all(Connection.close)
 
 
 def measure(route, repeats):

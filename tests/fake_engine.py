@@ -21,9 +21,9 @@ class FakeEngine(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, model, port=0, raw_logprobs=False, context=8192):
-        super().__init__(("127.0.0.1", port), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, model, port=0, raw_logprobs=False, context=8192, host="127.0.0.1"):
+        super().__init__((host, port), Handler)
+        self.url = f"http://{host}:{self.server_port}"
         self.raw_logprobs, self.context = raw_logprobs, context
         self.tokenizer = AutoTokenizer.from_pretrained(model)
         self.base, self.label = AutoModelForCausalLM.from_pretrained(model), "default"
@@ -147,6 +147,8 @@ if __name__ == "__main__":
     parser.add_argument("model")
     parser.add_argument("--port", type=int)
     parser.add_argument("--logprobs-mode")
+    parser.add_argument("--host")
     given, others = parser.parse_known_args()
-    print(os.getpid(), *others, flush=True)
-    Logging(given.model, given.port, given.logprobs_mode != "processed_logprobs").serve_forever()
+    print(os.getpid(), *others, "--host", given.host, flush=True)
+    is_raw = given.logprobs_mode != "processed_logprobs"
+    Logging(given.model, given.port, is_raw, host=given.host).serve_forever()

@@ -18,7 +18,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from replay.work import Setup, calls_of, peak_gib
 from replay.workloads import Workload
-from skillrise.models.hardware import keep_freed_memory
+from skillrise.models.hardware import prepare_process
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class _Replay(TrainerCallback):
 
 def replay(workload: Workload, setup: Setup, tuning: Tuning) -> dict:
     torch.set_num_threads(setup.threads)
-    keep_freed_memory()  # as skillrise does
+    prepare_process("cpu")  # as skillrise does
     handed = max(tuning.micro_batch, 2)  # a group is two rows, with advantages 1 and -1
     batches = -(-len(calls_of(workload)) // handed)
     replayed = _Replay(workload, tuning)

@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib.util
+import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 from helpers import SMOKE, Notes, contents, metrics, wait_until
@@ -14,7 +16,7 @@ from skillrise.common.cluster import ray_cluster
 from skillrise.common.scale_config import ScaleConfig
 from skillrise.errors import Diverged
 from skillrise.models.config import ModelConfig
-from skillrise.models.learner.base import RankLost
+from skillrise.models.learner.base import PartLost
 from skillrise.models.learner.config import LearnerConfig
 
 ray = pytest.importorskip("ray", reason='Ray is not installed: pip install ".[ray]"')
@@ -76,7 +78,6 @@ class TestOnACluster:
         with ray_cluster(None, 600):
             if ray.cluster_resources()["CPU"] < 2:
                 pytest.skip("two ranks need two CPUs")
-            assert not started("dashboard.py")  # it would call cloud metadata services
             yield
             ours = set(started()) - before
         assert not psutil.wait_procs(ours, timeout=60)[1]
@@ -87,6 +88,15 @@ class TestOnACluster:
         killer = Killer(tmp_path_factory.mktemp("ranks") / "run")
         skillrise.train(SMOKE, killer.run, TWO | FIVE | {"scale.restarts": 1}, progress=killer)
         return killer
+
+    def test_ray_cannot_ask_which_cloud_it_is_in_but_workers_keep_their_proxy(self):
+        (dashboard,) = started("dashboard.py")
+        (logs,) = (each for each in dashboard.cmdline() if each.startswith("--log-dir="))
+        log = Path(logs.removeprefix("--log-dir="), "dashboard.log")
+        wait_until(lambda: "Usage reporting is disabled" in log.read_text())
+        assert log.read_text().count("metadata request: Proxy URL had unsupported scheme") == 3
+        in_worker = ray.remote(num_cpus=0)(lambda: __import__("os").environ["http_proxy"])
+        assert ray.get(in_worker.remote()) == os.getenv("http_proxy", os.getenv("HTTP_PROXY", ""))
 
     def test_too_few_processors_are_an_error_before_any_model_loads(self, tmp_path, no_model):
         with pytest.raises(skillrise.InputError, match=r"learners is 4096, but .* has \d+ CPUs"):
@@ -141,8 +151,8 @@ class TestOnACluster:
         hollow = hollow_policy(model, "float32")
         alone = Learner(load_policy(model, Hardware("cpu", "float32", 1)), config, 2.0)
         with (
-            pytest.raises(RankLost, match=r"waited 1 s \(scale.timeout\) .* to run update"),
-            ray_learner(hollow, setup) as learner,
+            pytest.raises(PartLost, match=r"waited 1 s \(scale.timeout\) .* to run update"),
+            ray_learner(hollow, setup, print) as learner,
         ):
             for step, groups in enumerate(([samples(1)], [samples(9, 1), samples(5, 2)])):
                 expected = alone.update(groups)["grad_norm"]

@@ -10,8 +10,10 @@ from dataclasses import replace
 from itertools import groupby
 
 import pytest
+import torch
 from fake_engine import FakeEngine
 from helpers import ROOT, SMOKE, Notes, metrics, wait_until
+from safetensors.torch import load_file
 from served import (
     assert_sampled_by,
     calls_of,
@@ -29,10 +31,12 @@ from skillrise.errors import InputError, SkillriseError
 from skillrise.models.learner.update import Learner
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.remote.connection import Connection
+from skillrise.models.sampling.remote.member import Member
 from skillrise.models.sampling.remote.pool import ServerPool
 from skillrise.models.sampling.remote.sampler import RemoteSampler
 from skillrise.types import Choices, Conversation, Message, Request, Stop
 
+FAKE_VLLM = [sys.executable, str(ROOT / "tests" / "fake_engine.py")]
 DRAWS = ("/v1/completions", "/generate")
 NO_DEFAULTS = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
 
@@ -187,9 +191,13 @@ def is_alive(process):
 
 @pytest.mark.slow
 def test_train_starts_vllm_takes_turns_with_it_and_ends_it(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("skillrise.runtime.serving._shares_card", lambda *_: True)
-    command = [sys.executable, str(ROOT / "tests" / "fake_engine.py")]
-    settings = {"scale.server_command": command, "model.lora_rank": 12, "scale.server_memory": 0.25}
+    monkeypatch.setattr("skillrise.runtime.own_servers.shares_card", lambda *_: True)
+    monkeypatch.setattr("skillrise.runtime.serving.shares_card", lambda *_: True)
+    settings = {
+        "scale.server_command": FAKE_VLLM,
+        "model.lora_rank": 12,
+        "scale.server_memory": 0.25,
+    }
     run = train(model, tmp_path, "vllm", [], settings)
     assert_sampled_by(model, run, 2, 1)
 
@@ -205,6 +213,52 @@ def test_train_starts_vllm_takes_turns_with_it_and_ends_it(model, tmp_path, monk
 
     skillrise.evaluate(run, {"eval.sequences": 2}, baselines=False, controls=False)
     assert (run / "vllm.log").read_text().splitlines()[1:] == routes  # no server was started
+
+
+@pytest.mark.slow
+def test_its_only_server_is_started_again_from_the_last_checkpoint(model, tmp_path):
+    class Killer(Notes):
+        def advance(self, status=""):
+            if RunFolder(tmp_path).checkpoint(1).exists() and "Restart" not in self:
+                os.kill(int((tmp_path / "vllm.log").read_text().split()[0]), 9)
+
+    settings, notes = {"scale.server_command": FAKE_VLLM}, Killer()
+    assert_sampled_by(model, train(model, tmp_path, "vllm", [], settings, progress=notes), 2, 1)
+    assert "Restart 1 of 3, from step 1: vLLM ended" in notes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_the_others_take_over_from_a_lost_server_until_it_is_back(model, server, tmp_path, tuning):
+    start, notes = save_model(tmp_path / "start", seed=1), Notes()
+    with FakeEngine(model) as weak:
+
+        def restarting(body):
+            if len(weak.bodies(*DRAWS)) == 12:  # in the first step, it forgets all that it was sent
+                weak.adapters, weak.label = {}, "default"
+                weak.reload(model)
+            return FakeEngine.vllm(weak, body)
+
+        weak.vllm, urls = restarting, [server.url, weak.url]
+        settings = {"model.tuning": tuning, "model.start_from": str(start)}
+        run = train(start, tmp_path / "run", "vllm", urls, settings, progress=notes)
+    assert "A server is lost" in notes and "is back" in notes
+    assert len({body["cache_salt"] for body in weak.bodies(*DRAWS)}) == 2
+    assert [row["crashed_trials"] for row in metrics(run, "train")] == [0, 0]
+    for step in (1, 2):
+        assert_sampled_by(start, run, step, step - 1)
+
+
+@pytest.mark.slow
+def test_whole_weights_go_out_in_the_compute_dtype_and_are_kept_in_fp32(tmp_path):
+    model, sent = save_model(tmp_path / "model", tie_word_embeddings=True), []
+    with FakeEngine(model) as server:
+        server.reload = lambda folder: sent.append(load_file(f"{folder}/model.safetensors"))
+        settings = {"model.tuning": "full", "model.dtype": "bfloat16"}
+        run = train(model, tmp_path / "run", "vllm", [server.url], settings)
+    kept = load_file(RunFolder(run).checkpoint(1) / "model.safetensors")
+    assert {each.dtype for each in kept.values()} == {torch.float32}
+    torch.testing.assert_close(sent[1], {k: v.bfloat16() for k, v in kept.items()}, atol=0, rtol=0)
 
 
 DIES_WHEN_ASKED = """
@@ -237,32 +291,34 @@ def test_the_end_of_its_own_vllm_is_explained(model, tmp_path, script, timeout, 
 
 KILLED_WHILE_SERVING = """
 import os, pathlib, sys
-from skillrise.models.sampling.remote.own_vllm import own_vllm
-from skillrise.common.scale_config import ScaleConfig
-scale = ScaleConfig(server_command=[sys.executable, "-c", sys.argv[1]])
-with own_vllm(scale, [], pathlib.Path(sys.argv[2])):
-    os.kill(os.getpid(), 9)
+from skillrise.models.sampling.remote.own_vllm import ServerCommand, OwnVllm
+log = pathlib.Path(sys.argv[2])
+argv = [sys.executable, "-c", sys.argv[1]]
+server = OwnVllm(ServerCommand(argv, log, 100, log.with_name("weights")))
+server.start()
+server.url()
+os.kill(os.getpid(), 9)
 """
 
 
 @pytest.mark.slow
 def test_its_own_vllm_does_not_outlive_a_killed_run(tmp_path):
     script, log = f"import os; print(os.getpid(), flush=True){DIES_WHEN_ASKED}", tmp_path / "log"
+    (weights := tmp_path / "weights").mkdir()
     killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SERVING, script, log], timeout=200)
     assert killed.returncode == -9
-    wait_until(lambda: not is_alive(log.read_text().split()[0]))
+    wait_until(lambda: not is_alive(log.read_text().split()[0]) and not weights.exists())
 
 
 def sampled(server, chat, requests, folder):
     policy = Policy(server.base, chat, server.base.dtype, 1)
     sampler = RemoteSampler(policy)
-    connection = Connection(server.url, ScaleConfig(engine="vllm"), 8, "ours")
-    sampler.server_pool = server_pool = ServerPool([connection], folder, False)
+    member = Member(server.url, lambda url: Connection(url, ScaleConfig(engine="vllm"), 8, "ours"))
+    sampler.server_pool = server_pool = ServerPool(folder)
     with ExitStack() as stack:
-        stack.callback(server_pool.on_each, Connection.close)
-        server_pool.on_each(lambda each: each.greet(1))
+        stack.callback(server_pool.on_all, Connection.close)
         server_pool.offer(server.base.save_pretrained, 7)
-        server_pool.take_newest()
+        server_pool.begin([member], lambda each: each.greet(1))
         return [asyncio.run(sampler.sample(request)) for request in requests]
 
 
@@ -306,7 +362,7 @@ URL = ["http://127.0.0.1:9"]
         ({"ray_address": "auto"}, "nothing would run on Ray"),
         ({"engine": "sglang"}, "train does not start SGLang"),
         ({"engine": "vllm", "servers": [*URL, f"{URL[0]}/v1"]}, "names a server twice"),
-        ({"engine": "vllm", "learners": 2}, "with this scale.learners, train cannot start vLLM"),
+        ({"engine": "vllm", "server_gpus": 2}, "scale.server_gpus needs .* scale.learners"),
         ({"engine": "vllm", "server_command": ["no-vllm"]}, 'cannot run "no-vllm"'),
         ({"engine": "vllm", "servers": URL, "key_variable": "NO_KEY"}, "NO_KEY is not set"),
     ],

@@ -7,6 +7,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -15,6 +16,18 @@ from skillrise.errors import InputError, SkillriseError, describe
 
 _CONNECT_SECONDS = 10.0
 _JOIN_TRIES = 3
+# Even with the dashboard and usage statistics off, one of Ray's processes asks the metadata
+# services of three clouds where it runs. No setting prevents that, but these requests are plain
+# HTTP, and fail before they open a socket if the proxy is of no known kind.
+_NO_HTTP = {"http_proxy": "none://none", "no_proxy": "localhost"}
+
+
+@dataclass(frozen=True)
+class Place:
+    """A node of the cluster, and some of its GPUs as CUDA_VISIBLE_DEVICES names them."""
+
+    node: str
+    gpus: str
 
 
 @contextmanager
@@ -44,6 +57,7 @@ def _connect(address: str | None, timeout: float) -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_gcs_server_port_wait_time_s": str(max(round(timeout), 1)),
     }
+    for_workers: dict[str, str] = {}
     with ExitStack() as stack:
         if address:
             _check_reachable(address, min(timeout, _CONNECT_SECONDS))
@@ -53,24 +67,20 @@ def _connect(address: str | None, timeout: float) -> None:
             # A cluster of one machine has no reason to listen beyond it.
             settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
             stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-            # Even with the dashboard and usage statistics off, Ray starts this process, and it
-            # asks the metadata services of three clouds where it runs. No setting prevents that.
-            stack.enter_context(patch("ray._private.node.Node.start_api_server", _no_api_server))
+            settings |= _NO_HTTP
+            for_workers = {name: os.getenv(name, os.getenv(name.upper(), "")) for name in _NO_HTTP}
         stack.enter_context(patch.dict(os.environ, settings))
         try:
             ray.init(
                 address or "local",
                 include_dashboard=False,
+                runtime_env={"env_vars": for_workers} if for_workers else None,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
             )
         except Exception as error:  # Ray raises many kinds, plain Exception among them
             what = f"join the Ray cluster at {address}" if address else "start Ray"
             raise SkillriseError(f"cannot {what} ({describe(error)})") from error
-
-
-def _no_api_server(node: object, **_: object) -> None:
-    vars(node)["_webui_url"] = ""
 
 
 def _check_reachable(address: str, seconds: float) -> None:

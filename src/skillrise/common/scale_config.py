@@ -26,7 +26,8 @@ class ScaleConfig(Section):
         ge=0,
         le=1000,
         description="How many times a run resumes by itself from its last checkpoint after a rank "
-        "has died or hung.",
+        "has died or hung, or the last of its own servers has ended. Each of its own servers is "
+        "also started again up to this many times.",
     )
     ray_envs: bool = Field(
         default=False,
@@ -50,7 +51,14 @@ class ScaleConfig(Section):
         default_factory=list,
         description="The URLs of your vLLM or SGLang servers, each started on `model.name`. All "
         'trials of a group go to one server, so use no more than `train.groups`. With "vllm" and '
-        "an empty list, `train` starts a server itself.",
+        "an empty list, `train` starts its own, one on each learner's GPU.",
+    )
+    server_gpus: int = Field(
+        default=0,
+        ge=0,
+        le=4096,
+        description="Start this many vLLM servers, each on a GPU of its own, and none on the "
+        "learners' GPUs. This needs `learners`, and suits `staleness`.",
     )
     key_variable: KeyVariable | None = Field(
         default=None,
@@ -60,7 +68,8 @@ class ScaleConfig(Section):
     weights_folder: PathSetting = Field(
         default=None,
         description="The folder from which servers read new weights. It must have the same path "
-        "on every machine. Unless set, it is inside the run folder.",
+        "on every machine. Unless set, it is inside the run folder, or in shared memory "
+        "for servers that `train` starts on one machine.",
     )
     timeout: float = Field(
         default=900.0,
@@ -73,7 +82,7 @@ class ScaleConfig(Section):
         default=0.3,
         gt=0,
         lt=1,
-        description="The share of the GPU's memory for a vLLM server that `train` starts.",
+        description="The share of a learner's GPU for the vLLM server that `train` starts on it.",
     )
     server_command: list[str] = Field(
         default=["vllm", "serve"],
@@ -98,3 +107,10 @@ class ScaleConfig(Section):
     @property
     def samples_remotely(self) -> bool:
         return self.engine != "local"
+
+    @property
+    def own_servers(self) -> int:
+        """How many servers `train` starts."""
+        if self.engine != "vllm" or self.servers:
+            return 0
+        return self.server_gpus or max(self.learners, 1)

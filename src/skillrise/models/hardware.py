@@ -52,9 +52,14 @@ def choose_hardware(config: ModelConfig, stored_dtype: str | None = None) -> Har
     return Hardware(device, dtype, torch.get_num_threads())
 
 
-def keep_freed_memory() -> None:
-    """Stops glibc from returning big blocks to the system, which costs page faults in each pass."""
-    if platform.libc_ver()[0] == "glibc":
+def prepare_process(device: str) -> None:
+    """Sets what holds for a whole process that computes on this device."""
+    if device == "cuda":
+        # cuDNN plans anew for each shape, and ours seldom repeat. This is no context manager,
+        # because a checkpointed layer runs again in the backward pass, and needs the same kernel.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    # Returning big blocks to the system would cost page faults in each pass.
+    elif device == "cpu" and platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)
 

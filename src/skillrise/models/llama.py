@@ -67,7 +67,9 @@ def rotations(cos: torch.Tensor, sin: torch.Tensor) -> tuple[torch.Tensor, torch
 
 def _normed(norm: Any, states: torch.Tensor) -> torch.Tensor:
     if not torch.is_grad_enabled():
-        return rms_norm(states, norm.weight.shape, None, norm.variance_epsilon) * norm.weight  # type: ignore[no-any-return]
+        unit = rms_norm(states, norm.weight.shape, None, norm.variance_epsilon)
+        # CUDA's autocast gives fp32 here, but the learner's pass below keeps the input's dtype.
+        return unit.to(states.dtype) * norm.weight  # type: ignore[no-any-return]
     return _UnitRms.apply(states, norm.variance_epsilon) * norm.weight  # type: ignore[no-any-return, no-untyped-call]
 
 

@@ -15,10 +15,11 @@ from skillrise.common.seeds import seed_for
 from skillrise.errors import InputError, describe, suggest
 from skillrise.models.chat import Chat
 from skillrise.models.config import TINY_MODELS, ModelConfig
-from skillrise.models.hardware import Hardware, keep_freed_memory
+from skillrise.models.hardware import Hardware, prepare_process
 from skillrise.models.lean import make_lean
 from skillrise.models.neuron_adapter import fix_rows, with_neuron_adapter
 from skillrise.models.neuron_file import tuned_neurons
+from skillrise.models.out_of_memory import LOADING, explaining_memory
 from skillrise.models.policy import Policy
 from skillrise.models.sources import cached_revision, model_and_adapter
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
@@ -35,15 +36,18 @@ def load_policy(
     weights: Sequence[Path] = (),
     progress: Progress | None = None,
     frozen: bool = False,
+    on_host: bool = False,
 ) -> Policy:
-    """A `frozen` policy only samples, so it gets no new adapter, and a stored one is merged."""
+    """A `frozen` policy only samples, so it gets no new adapter, and a stored one is merged.
+
+    With `on_host`, the weights stay in main memory, for the caller to move.
+    """
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     source, adapter = model_and_adapter(config.name, weights)
     if progress and cached_revision(source) and not cached_revision(source, "tokenizer.json"):
         progress.note(f"Fetching {source} from Hugging Face.")
     dtype = getattr(torch, hardware.dtype)
-    if hardware.device == "cpu":
-        keep_freed_memory()
+    prepare_process(hardware.device)
     try:
         with torch.random.fork_rng(devices=[]):
             # Whatever is trained stays in fp32: bf16 would round a small update away.
@@ -59,8 +63,9 @@ def load_policy(
         raise InputError(
             f"cannot load {what} ({describe(error)}). Check the [model] section and those files."
         ) from error
-    # Always in eval mode: with dropout, the learner could not reproduce the sampler.
-    model.to(hardware.device).eval()
+    with explaining_memory(*LOADING):
+        # Always in eval mode: with dropout, the learner could not reproduce the sampler.
+        model.to("cpu" if on_host else hardware.device).eval()
     policy = Policy(model, _chat(model, tokenizer), dtype, config.token_budget)
     if config.layout == "tree" and (obstacle := policy.enable_tree()) and progress:
         progress.note(f"This model runs one row per call, which is slower: {obstacle}.")

@@ -21,6 +21,16 @@ _PROBE = "One, two, three: the quick brown fox jumps over the lazy dog, and then
 _TOP_BF16_SCORE = 32  # larger attention scores lose too much precision in bf16 products
 
 
+@dataclass(frozen=True)
+class Heads:
+    """What an attention kernel must handle for a layer."""
+
+    shapes: tuple[tuple[int, ...], ...]
+    """The number of heads and their width, for queries, keys and values."""
+    scale: float
+    window: int | None
+
+
 @dataclass
 class Policy:
     model: Any
@@ -35,6 +45,7 @@ class Policy:
     has_plain_head: bool = False
     """The output layer's result is the logits, with no cap or scale after it."""
     windows: Sequence[int | None] = ()
+    heads: frozenset[Heads] = frozenset()
     top_score: float = 0.0
 
     @property
@@ -57,8 +68,11 @@ class Policy:
     def trained_parameters(self) -> dict[str, torch.nn.Parameter]:
         return {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32)
+
     def forward(self, **inputs: Any) -> Any:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32):
+        with self.autocast():
             return self.model(**inputs)
 
     def tree(self, branches: Sequence[Branch], memory: KeyValueStore | None = None) -> Tree:
@@ -104,8 +118,11 @@ class Policy:
         tree = self.tree([Branch(np.arange(len(tokens)), tokens)])
         return bool(self.tree_logits(tree, [len(tokens) - 1]).isfinite().all())
 
-    def save(self, folder: Path) -> None:
-        """An adapter in PEFT's layout, or a whole model that plain transformers loads."""
+    def save(self, folder: Path, rounded: bool = False) -> None:
+        """An adapter in PEFT's layout, or a whole model that plain transformers loads.
+
+        A `rounded` whole model is in the compute dtype, which is all that a server uses.
+        """
         if hasattr(self.model, "peft_config"):
             for lora in self.model.peft_config.values():
                 if isinstance(
@@ -115,8 +132,14 @@ class Policy:
             self.model.save_pretrained(folder, save_embedding_layers=False)
             (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
         else:
-            self.model.save_pretrained(folder)
+            self.model.save_pretrained(folder, state_dict=self._rounded() if rounded else None)
             self.chat.tokenizer.save_pretrained(folder)
+
+    def _rounded(self) -> dict[str, torch.Tensor]:
+        """Tied weights stay one tensor, so that they are saved once."""
+        copies = {id(each): each.detach().to("cpu", self.dtype) for each in self.model.parameters()}
+        state = self.model.state_dict(keep_vars=True)
+        return {name: copies.get(id(each), each) for name, each in state.items()}
 
     def enable_tree(self) -> str | None:
         """Switch to tree attention if that is exact for this model; otherwise say why not."""
@@ -139,7 +162,6 @@ class Policy:
     def choose_kernels(self, device: str) -> None:
         on_cpu, rounds_little = device == "cpu", self.top_score <= _TOP_BF16_SCORE
         self.products = on_cpu and (self.dtype == torch.float32 or rounds_little)
-        self.flex = self.uses_tree and device == "cuda"
 
     @torch.no_grad()
     def _probe(self) -> None:
@@ -155,7 +177,7 @@ class Policy:
         # PEFT has just unfrozen all its weights.
         for name, parameter in self.model.named_parameters():
             parameter.requires_grad_(name in trained)
-        self.windows = tuple(tree.windows_seen)
+        self.windows, self.heads = tuple(tree.windows_seen), tree.heads
         self.top_score = math.inf if base is nullcontext else tree.top_score
 
     @torch.no_grad()
@@ -184,12 +206,14 @@ class Policy:
 
 
 class _Probe(Tree):
-    """A tree of one sequence, which records the size of each query's highest attention score."""
+    """A tree of one sequence, which records its heads and the highest attention score."""
 
     top_score = 0.0
+    heads = frozenset[Heads]()
 
     def attend(self, layer: Any, *arguments: Any) -> torch.Tensor:
-        query, key, _, scale, _ = arguments
+        query, key, value, scale, window = arguments
+        self.heads |= {Heads(tuple(each.shape[1:] for each in (query, key, value)), scale, window)}
         key = key.repeat_interleave(query.shape[1] // key.shape[1], 1)
         scores = torch.einsum("qhd,khd->hqk", query, key) * scale
         best = scores.cummax(-1).values.diagonal(dim1=1, dim2=2)

@@ -80,7 +80,7 @@ class ServedBackend(Backend):
     @contextmanager
     def started(self, run: RunFolder, learner: Trainable, progress: Progress) -> Iterator[None]:
         progress.note(f"Waiting for {self._config.scale.engine}.")
-        with serve(self._config, run, self._policy, learner) as self._servers:
+        with serve(self._config, run, self._policy, learner, progress) as self._servers:
             self.sampler.server_pool = self._servers
             yield
 
@@ -91,7 +91,7 @@ class ServedBackend(Backend):
         self._servers.free_gpu()
 
     def publish_weights(self, learner: Trainable) -> None:
-        self._servers.offer(learner.save_weights, self._policy.version)
+        self._servers.offer(learner.save_for_servers, self._policy.version)
 
     def interrupt(self) -> None:
         self._servers.interrupt()

@@ -62,10 +62,13 @@ def tokens_computed(row: Mapping[str, Any]) -> int:
     return sum(row.get(f"tokens_{part}", 0) for part in ("sampled", "trained", "rescored"))
 
 
+def tokens_spent(rows: Iterable[Mapping[str, Any]]) -> int:
+    return sum(tokens_computed(row) for row in rows if row["kind"] == "train")
+
+
 def has_spent(max_tokens: int | None, rows: Iterable[Mapping[str, Any]]) -> bool:
     """Whether these rows of a run's metrics reach `train.max_tokens`."""
-    steps = (row for row in rows if row["kind"] == "train")
-    return max_tokens is not None and sum(map(tokens_computed, steps)) >= max_tokens
+    return max_tokens is not None and tokens_spent(rows) >= max_tokens
 
 
 def first_error(trials: Iterable[Trial]) -> str | None:

@@ -1,89 +1,83 @@
 """Starts or connects to a run's servers, loads the run's weights into them, and cleans up."""
 
-import json
 import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-import torch
-
-from skillrise.agents.budget import response_tokens
+from skillrise.common.http import EndpointError
+from skillrise.common.progress import Progress
 from skillrise.common.seeds import seed_for
 from skillrise.common.storage.folder import RunFolder
-from skillrise.models.learner.base import Trainable
+from skillrise.models.learner.base import PartLost, Trainable
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.remote.connection import Connection
-from skillrise.models.sampling.remote.own_vllm import LORA_RANKS, own_vllm
+from skillrise.models.sampling.remote.member import Member, ServerProcess
 from skillrise.models.sampling.remote.pool import ServerPool
 from skillrise.models.sources import model_and_adapter
 from skillrise.runtime.config import RunConfig
+from skillrise.runtime.own_servers import longest_call, own_servers, shares_card
 
-_LOG = "vllm.log"
+_SHARED_MEMORY = Path("/dev/shm")
 
 
 @contextmanager
 def serve(
-    config: RunConfig, run: RunFolder, policy: Policy, learner: Trainable
+    config: RunConfig, run: RunFolder, policy: Policy, learner: Trainable, progress: Progress
 ) -> Iterator[ServerPool]:
-    scale, context = config.scale, _longest_call(config, policy)
-    base, adapter = model_and_adapter(config.model.name, run.weights(None))
+    scale, (base, _) = config.scale, model_and_adapter(config.model.name, run.weights(None))
     # The name is the same on every resume, so that a killed run's leftovers are removed.
     name = f"skillrise-{seed_for(socket.gethostname(), str(run.path.resolve())):012x}"
-    folder = Path(scale.weights_folder or run.path).absolute() / name
+    folder = _weights_home(config, run, policy).absolute() / name
     shutil.rmtree(folder, ignore_errors=True)
+    concurrency = min(2 * config.env.workers, 4096)  # curating needs no environment
+    connect = partial(Connection, scale=scale, concurrency=concurrency, adapter_prefix=name)
+    server_pool, beneath = ServerPool(folder, shares_card(config), progress.note), None
+
+    async def prepare(server: Connection) -> None:
+        await server.greet(longest_call(config, policy))
+        if beneath:
+            await server.load(beneath)
+
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        urls, shares_card = scale.servers, _shares_card(config, policy)
-        if not urls:
-            torch.cuda.empty_cache()  # vLLM wants its share of the card free
-            arguments = [base, *_vllm_options(config, policy, adapter, context)]
-            urls = [stack.enter_context(own_vllm(scale, arguments, run.path / _LOG))]
-        concurrency = min(2 * config.env.workers, 4096)  # curating needs no environment
-        servers = [Connection(url, scale, concurrency, name) for url in urls]
-        server_pool = ServerPool(servers, folder, shares_card)
-        stack.callback(server_pool.on_each, Connection.close)
-        server_pool.on_each(lambda server: server.greet(context))
+        # First, as it also frees the cards: vLLM wants its share of each.
+        server_pool.offer(learner.save_for_servers, policy.version)
         if scale.servers and config.model.tuning == "lora" and base != config.model.name:
-            server_pool.offer(partial(shutil.copytree, base, dirs_exist_ok=True), policy.version)
-            server_pool.take_newest()  # the whole model of model.start_from, beneath the adapters
-        server_pool.offer(learner.save_weights, policy.version)
-        weights = server_pool.take_newest()
-        if config.train.temperature != 1 or config.agent.restrict_actions:
-            server_pool.on_each(lambda server: server.check_logprobs(weights))
-        yield server_pool
+            # The whole model of model.start_from goes beneath the adapters.
+            copy = partial(shutil.copytree, base, dirs_exist_ok=True)
+            beneath = server_pool.write(copy, policy.version)
+        processes = stack.enter_context(own_servers(config, run, policy, learner.places, folder))
+        sources: Sequence[str | ServerProcess] = processes or scale.servers
+        members = [Member(source, connect, scale.restarts) for source in sources]
+        stack.callback(server_pool.on_all, Connection.close)
+        try:
+            weights = server_pool.begin(members, prepare)
+            if config.train.temperature != 1 or config.agent.restrict_actions:
+                server_pool.on_all(lambda server: server.check_logprobs(weights))
+        except EndpointError as error:
+            raise EndpointError(_ending(processes) or str(error)) from error
+        try:
+            yield server_pool
+        except EndpointError as error:
+            if ending := _ending(processes):
+                raise PartLost(ending) from error
+            raise
 
 
-def _shares_card(config: RunConfig, policy: Policy) -> bool:
-    """Whether a server of our own and the learner take turns on one GPU."""
-    return not (config.scale.servers or config.scale.staleness) and policy.device.type == "cuda"
+def _ending(processes: Sequence[ServerProcess]) -> str:
+    return next(filter(None, (process.ending() for process in processes)), "")
 
 
-def _longest_call(config: RunConfig, policy: Policy) -> int:
-    agent = config.agent
-    response = max(response_tokens(agent, "solve"), response_tokens(agent, "curate"))
-    return min(agent.local_prompt_tokens + response, policy.context_tokens)
-
-
-def _vllm_options(
-    config: RunConfig, policy: Policy, adapter: Path | None, context: int
-) -> list[str]:
-    options = [
-        f"--dtype={str(policy.dtype).removeprefix('torch.')}",
-        f"--max-model-len={context}",
-        f"--gpu-memory-utilization={config.scale.server_memory}",
-        "--logprobs-mode=processed_logprobs",
-        "--generation-config=vllm",  # the model's own may cap the length of a response
-        "--disable-uvicorn-access-log",
-    ]
-    if _shares_card(config, policy):
-        options.append("--enable-sleep-mode")
-    if config.model.tuning == "lora":
-        rank = config.model.lora_rank
-        if adapter:  # it keeps its own rank
-            rank = json.loads((adapter / "adapter_config.json").read_bytes())["r"]
-        room = next((each for each in LORA_RANKS if each >= rank), rank)
-        options += ["--enable-lora", f"--max-lora-rank={room}"]
-    return options
+def _weights_home(config: RunConfig, run: RunFolder, policy: Policy) -> Path:
+    """Shared memory, if the servers are on this machine and it has room. A container's is tiny."""
+    scale = config.scale
+    if scale.weights_folder:
+        return Path(scale.weights_folder)
+    if scale.servers or scale.ray_address or not _SHARED_MEMORY.is_dir():
+        return run.path
+    size = sum(each.numel() for each in policy.trained_parameters().values()) * 4
+    has_room = shutil.disk_usage(_SHARED_MEMORY).free > (scale.staleness + 2) * size
+    return _SHARED_MEMORY if has_room else run.path

@@ -16,7 +16,7 @@ from skillrise.common.storage.folder import RUN_FORMAT, Manifest, RunFolder
 from skillrise.common.storage.trackers import tracking
 from skillrise.common.storage.writer import RunWriter
 from skillrise.errors import Diverged, InputError, SkillriseError, counted
-from skillrise.models.learner.base import RankLost, Trainable
+from skillrise.models.learner.base import PartLost, Trainable
 from skillrise.models.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import cached_revision
 from skillrise.runtime import checks
@@ -123,13 +123,13 @@ def _train_and_recover(
     progress: Progress,
     dtype: str | None,
 ) -> None:
-    """Trains, and resumes from the last checkpoint whenever a learner rank is lost."""
+    """Trains, and resumes from the last checkpoint whenever a rank or the last server is lost."""
     scale, run = setup.config.scale, writer.run
     with ray_cluster(scale.ray_address, scale.timeout) if scale.learners else nullcontext():
         for restart in count(1):
             try:
                 return _train(setup, writer, stored, start, progress, dtype)
-            except RankLost as error:
+            except PartLost as error:
                 if restart > scale.restarts:
                     raise
                 state, stored = run.state(), run.manifest()
@@ -155,7 +155,7 @@ def _train(
     if ranks:
         from skillrise.models.learner.ray_learner import check_cluster_size
 
-        check_cluster_size(ranks, hardware.device)
+        check_cluster_size(config.scale, hardware.device)
     where = f"{hardware}, with {counted(ranks, 'rank')} on Ray" if ranks else hardware
     progress.note(f"Training {config.model.origin} on {where}.")
     for caution in checks.cautions(setup):
@@ -205,7 +205,7 @@ def _train(
     if start and not run.start.exists():
         writer.copy_start(start)
     with (
-        _learner(config, policy, hardware, run) as learner,
+        _learner(config, policy, hardware, run, progress) as learner,
         limited(config, run.spending_file) as ledger,
         Runtime(setup, policy, ledger) as runtime,
         tracking(config.train.trackers, run, config.stored()) as writer.listeners,
@@ -214,13 +214,16 @@ def _train(
 
 
 def _learner(
-    config: RunConfig, policy: "Policy", hardware: "Hardware", run: RunFolder
+    config: RunConfig, policy: "Policy", hardware: "Hardware", run: RunFolder, progress: Progress
 ) -> AbstractContextManager[Trainable]:
     scale = config.scale
     cap = scale.importance_cap if scale.samples_remotely else None
     if not scale.learners:
+        from skillrise.models.flex_probe import switch_to_flex
         from skillrise.models.learner.update import Learner
 
+        if hardware.device == "cuda" and policy.uses_tree and (notice := switch_to_flex(policy)):
+            progress.note(notice)
         return nullcontext(Learner(policy, config.learner, cap))
     from skillrise.models.learner.ray_learner import ray_learner
     from skillrise.models.learner.ray_workers import RankSetup
@@ -238,4 +241,4 @@ def _learner(
         weights=[folder.absolute() for folder in run.weights(state.step if state else None)],
         run_folder=run.path.absolute(),
     )
-    return ray_learner(policy, setup)
+    return ray_learner(policy, setup, progress.note)

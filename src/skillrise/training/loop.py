@@ -15,7 +15,7 @@ from skillrise.models.learner.base import Trainable
 from skillrise.models.learner.samples import usable_samples
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.written import answering
-from skillrise.runtime.metrics import credit_metrics, has_spent, trial_metrics
+from skillrise.runtime.metrics import credit_metrics, has_spent, tokens_spent, trial_metrics
 from skillrise.runtime.runtime import Runtime
 from skillrise.training.collector import Collector, Rollouts
 from skillrise.training.monitor import Monitor
@@ -53,7 +53,7 @@ class TrainLoop:
             self._backend.started(self._writer.run, self._learner, self._progress),
             Collector(self._runtime, steps, state.pass_rates) as collector,
         ):
-            self._monitor.begin(steps)
+            self._monitor.begin(steps, tokens_spent(self._writer.run.metrics()))
             for step in steps:
                 rollouts = collector.play()
                 started = time.monotonic()

@@ -12,6 +12,7 @@ from skillrise.runtime.metrics import (
     first_error,
     gap_notice,
     malformed_notice,
+    tokens_computed,
     why_no_signal,
 )
 from skillrise.training.collector import Rollouts
@@ -27,9 +28,19 @@ class Monitor:
         self._train, self._shares_weights, self._progress = train, shares_weights, progress
         self._began, self._lost_groups = time.monotonic(), 0
 
-    def begin(self, steps: range) -> None:
-        self._steps, self._steps_began = steps, time.monotonic()
-        self._progress.stage("training", self._train.steps, steps.start - 1)
+    def begin(self, steps: range, tokens: int) -> None:
+        """`tokens` were computed by the earlier steps."""
+        self._steps, self._steps_began, self._tokens = steps, time.monotonic(), tokens
+        if self._train.max_tokens:
+            self._progress.stage("training, in percent", 100, self._done(steps.start - 1))
+        else:
+            self._progress.stage("training", self._train.steps, steps.start - 1)
+
+    def _done(self, step: int) -> int:
+        """Steps, or else the percent of whichever limit is nearer."""
+        if not (limit := self._train.max_tokens):
+            return step
+        return min(max(100 * step // self._train.steps, 100 * self._tokens // limit), 100)
 
     def check(self, rollouts: Rollouts) -> None:
         train, lost = self._train, not any(rollouts.intact)
@@ -51,8 +62,10 @@ class Monitor:
             self._progress.note(f"Validation at step {step}: {notice}")
 
     def advance(self, step: int, metrics: dict[str, Any]) -> None:
-        later = metrics["later_success"]
-        self._progress.advance("" if later is None else f"later tasks won {later:.0%}")
+        later, before = metrics["later_success"], self._done(step - 1)
+        self._tokens += tokens_computed(metrics)
+        for _ in range(before, self._done(step)):
+            self._progress.advance("" if later is None else f"later tasks won {later:.0%}")
         if self._steps.index(step) + 1 == _STEPS_BEFORE_ESTIMATE:
             self._warn_if_slow()
 

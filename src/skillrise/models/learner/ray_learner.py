@@ -3,7 +3,7 @@
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,34 +12,42 @@ import ray
 import torch
 from ray.exceptions import RayError
 
+from skillrise.common.cluster import Place
+from skillrise.common.scale_config import ScaleConfig
 from skillrise.errors import InputError, counted, describe
-from skillrise.models.learner.base import RankLost
+from skillrise.models.learner.base import PartLost
 from skillrise.models.learner.config import LearnerConfig
-from skillrise.models.learner.ray_workers import Host, RankSetup, Reply
+from skillrise.models.learner.ray_workers import Host, RankSetup, Ready, Reply
+from skillrise.models.out_of_memory import OutOfMemory
 from skillrise.models.policy import Policy
 from skillrise.types import Call, Sample, Scored
 
 _SHUTDOWN_SECONDS = 10.0
 
 
-def check_cluster_size(ranks: int, device: str) -> None:
+def check_cluster_size(scale: ScaleConfig, device: str) -> None:
     """Refuses more ranks than the cluster can run, as Ray would silently wait for resources."""
     if device not in ("cpu", "cuda"):
         raise InputError(f'scale.learners cannot run on {device}. Set model.device to "cpu".')
     kind = "GPU" if device == "cuda" else "CPU"
     present = int(ray.cluster_resources().get(kind, 0))
-    if present < ranks:
+    servers = scale.server_gpus if device == "cuda" else 0
+    if present < scale.learners + servers:
+        beside = f" and scale.server_gpus is {servers}" * bool(servers)
         raise InputError(
-            f"scale.learners is {ranks}, but the Ray cluster has {counted(present, kind)}, and "
-            "each rank needs one. Lower it, or give a larger cluster as scale.ray_address."
+            f"scale.learners is {scale.learners}{beside}, but the Ray cluster has "
+            f"{counted(present, kind)}, and each needs one. "
+            "Lower it, or give a larger cluster as scale.ray_address."
         )
 
 
 @contextmanager
-def ray_learner(policy: Policy, setup: RankSetup) -> Iterator["RayLearner"]:
+def ray_learner(
+    policy: Policy, setup: RankSetup, note: Callable[[str], None]
+) -> Iterator["RayLearner"]:
     """Starts the ranks. Use it inside `ray_cluster`.
 
-    Once a rank is lost, any error from the block is replaced by RankLost, so that the run can
+    Once a rank is lost, any error from the block is replaced by PartLost, so that the run can
     restart.
     """
     ranks = setup.scale.learners
@@ -49,7 +57,10 @@ def ray_learner(policy: Policy, setup: RankSetup) -> Iterator["RayLearner"]:
         run = host.fit.remote(setup, storage)
         learner = RayLearner(policy, setup, host, run)
         try:
-            learner.collect("start and load the model")
+            ready: list[Ready] = [r.value for r in learner.collect("start and load the model")]
+            learner.places = [each.place for each in ready]
+            for notice in dict.fromkeys(each.notice for each in ready if each.notice):
+                note(notice)
             yield learner
         except Exception:
             if learner.lost:
@@ -67,7 +78,8 @@ class RayLearner:
     def __init__(self, policy: Policy, setup: RankSetup, host: Any, run: Any) -> None:
         self._policy, self._scale, self._host, self._run = policy, setup.scale, host, run
         self.timeout = setup.scale.timeout
-        self.lost: RankLost | None = None
+        self.lost: PartLost | None = None
+        self.places: Sequence[Place] = ()
 
     def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
         return dict(self._order("update", groups))
@@ -87,14 +99,17 @@ class RayLearner:
     def save_weights(self, folder: Path) -> None:
         self._order("save_weights", folder.absolute())
 
+    def save_for_servers(self, folder: Path) -> None:
+        self._order("save_for_servers", folder.absolute())
+
     def save_optimizer(self, folder: Path) -> None:
         self._order("save_optimizer", folder.absolute())
 
     def load_optimizer(self, folder: Path) -> None:
         self._order("load_optimizer", folder.absolute())
 
-    def collect(self, job: str) -> Reply:
-        """Rank 0's reply, or any rank's error, once all have answered."""
+    def collect(self, job: str) -> list[Reply]:
+        """Each rank's reply, or any rank's error, once all have answered."""
         replies: dict[int, Reply] = {}
         ranks, deadline = range(self._scale.learners), time.monotonic() + self.timeout
         while waiting := [str(rank) for rank in ranks if rank not in replies]:
@@ -116,14 +131,16 @@ class RayLearner:
                     f"the learner lost a rank while trying to {job} ({describe(error)})"
                 )
                 raise lost from error
+            if isinstance(shortage := replies[rank].error, OutOfMemory):
+                raise shortage  # the other ranks wait for this one, and would never answer
         for rank in ranks:
             if failure := replies[rank].error:
                 raise failure
-        return replies[0]
+        return [replies[rank] for rank in ranks]
 
     def _order(self, method: str, *arguments: Any) -> Any:
         self._host.post.remote([ray.put((method, arguments))])
-        reply = self.collect(f"run {method}")
+        reply = self.collect(f"run {method}")[0]
         if reply.steps and not self._scale.samples_remotely:
             self._take(self._order("gather"))
         self._policy.version += reply.steps
@@ -135,6 +152,6 @@ class RayLearner:
             for name, parameter in self._policy.trained_parameters().items():
                 parameter.detach().copy_(torch.from_numpy(weights[name]))
 
-    def _lose(self, message: str) -> RankLost:
-        self.lost = RankLost(message)
+    def _lose(self, message: str) -> PartLost:
+        self.lost = PartLost(message)
         return self.lost

@@ -7,17 +7,22 @@ replies travel as an object reference inside a list, so that Ray does not fetch 
 
 import os
 import socket
+import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 import ray
+from filelock import FileLock
 
+from skillrise.common.cluster import Place
 from skillrise.common.scale_config import ScaleConfig
 from skillrise.errors import InputError, SkillriseError, describe
 from skillrise.models.config import ModelConfig
 from skillrise.models.learner.config import LearnerConfig
+from skillrise.models.out_of_memory import LOADING, explaining_memory
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,14 @@ class Reply:
     steps: int = 0
     """How often the weights changed."""
     error: Exception | None = None
+
+
+@dataclass(frozen=True)
+class Ready:
+    """What a rank says once it has loaded the model."""
+
+    place: Place
+    notice: str
 
 
 class Host:
@@ -107,7 +120,7 @@ def _serve(setup: RankSetup, host: Any) -> None:
     rank, policy, learner = dist.get_rank(), None, None
     try:
         policy, learner = _load(setup, rank)
-        reply = Reply()
+        reply = Reply(_ready(setup, policy))
     except SkillriseError as error:
         reply = Reply(error=error)
     # There is no timeout, because a rank waits for as long as sampling takes. A rank ends with the
@@ -138,15 +151,29 @@ def _load(setup: RankSetup, rank: int) -> tuple[Any, Any]:
     import torch
 
     from skillrise.models.hardware import Hardware
-    from skillrise.models.learner.sharded import ShardedLearner
+    from skillrise.models.learner.sharded import ShardedLearner, mesh_of
     from skillrise.models.loading import load_policy
 
+    mesh_of(setup.device)  # before any rank can fail, or wait for its turn
     if not setup.run_folder.is_dir():
         raise InputError(
             f"rank {rank}, on {socket.gethostname()}, cannot see {setup.run_folder}. "
             "Choose an --out on storage that all nodes share."
         )
     torch.set_num_threads(setup.threads)
-    source = (setup.model, Hardware("cpu", setup.dtype, setup.threads), setup.seed, setup.weights)
-    policy, whole = load_policy(*source), load_policy(*source) if rank == 0 else None
-    return policy, ShardedLearner(policy, whole, setup.device, setup.learner, setup.importance_cap)
+    hardware = Hardware(setup.device, setup.dtype, setup.threads)
+    load = partial(load_policy, setup.model, hardware, setup.seed, setup.weights, on_host=True)
+    # A rank holds the whole model until it is sharded, so the ranks of a node take turns.
+    lock = Path(tempfile.gettempdir(), f"skillrise-{os.getuid()}-loading.lock")
+    with FileLock(lock), explaining_memory(*LOADING):
+        policy, whole = load(), load() if rank == 0 else None
+        learner = ShardedLearner(policy, whole, setup.device, setup.learner, setup.importance_cap)
+    return policy, learner
+
+
+def _ready(setup: RankSetup, policy: Any) -> Ready:
+    from skillrise.models.flex_probe import switch_to_flex
+
+    gpus = ",".join(map(str, ray.get_gpu_ids()))
+    notice = switch_to_flex(policy) if setup.device == "cuda" and policy.uses_tree else ""
+    return Ready(Place(ray.get_runtime_context().get_node_id(), gpus), notice)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from transformers.modeling_layers import GradientCheckpointingLayer
@@ -57,6 +58,12 @@ class ShardedLearner(Learner):
         self.gather()
         if self._whole:
             self._whole.save(folder)
+
+    def save_for_servers(self, folder: Path) -> None:
+        self.gather()
+        if self._whole:
+            self._whole.save(folder, rounded=True)
+        torch.cuda.empty_cache()
 
     def save_optimizer(self, folder: Path) -> None:
         state = {key: _local(value) for key, value in self._optimizer_state().items()}
@@ -125,10 +132,16 @@ class ShardedLearner(Learner):
         return [type(number)(total) for number, total in zip(numbers, sums.tolist(), strict=True)]
 
 
+@cache
+def mesh_of(device: str) -> DeviceMesh:
+    """The first call may wait for the other ranks."""
+    return init_device_mesh(device, (dist.get_world_size(),))
+
+
 def _shard(policy: Policy, device: str) -> None:
     """Shards layer by layer, so that a device never holds more than one whole layer."""
     policy.choose_kernels(device)
-    model, mesh = policy.model, init_device_mesh(device, (dist.get_world_size(),))
+    model, mesh = policy.model, mesh_of(device)
     # Shards and gradients stay in fp32. Only the gathered copy of a layer is in the compute dtype.
     precision = MixedPrecisionPolicy(policy.dtype, torch.float32, cast_forward_inputs=False)
     layers = [each for each in model.modules() if isinstance(each, GradientCheckpointingLayer)]

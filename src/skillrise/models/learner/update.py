@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from skillrise.common.cluster import Place
 from skillrise.errors import Diverged
 from skillrise.models.learner.config import LearnerConfig
 from skillrise.models.learner.critic import Critic
@@ -18,6 +19,7 @@ from skillrise.models.learner.losses import LOSS_TERMS, Tokens, divergence, trun
 from skillrise.models.learner.optimizer_files import read_rows, write_shard
 from skillrise.models.learner.packing import Pack, minibatches, pack_rows, pack_trees
 from skillrise.models.learner.scoring import score
+from skillrise.models.out_of_memory import UPDATING, explaining_memory
 from skillrise.models.policy import Policy
 from skillrise.types import Call, Sample, Scored
 
@@ -53,6 +55,8 @@ class Pass:
 
 
 class Learner:
+    places: Sequence[Place] = ()
+
     def __init__(
         self, policy: Policy, config: LearnerConfig, importance_cap: float | None = None
     ) -> None:
@@ -72,6 +76,7 @@ class Learner:
         anchored = self._parameters if config.kl_weight else {}
         self._reference = {name: each.detach().clone() for name, each in anchored.items()}
 
+    @explaining_memory(*UPDATING)
     def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
         """One epoch over a step's samples."""
         plans = [self._plan(batch) for batch in minibatches(groups, self._config.minibatch_calls)]
@@ -103,6 +108,7 @@ class Learner:
             "tokens_rescored": sum(tally.rescored for tally in tallies),
         }
 
+    @explaining_memory(*UPDATING)
     @torch.no_grad()
     def score(self, calls: Sequence[Call]) -> list[Scored]:
         samples = [Sample.uniform(call, 0.0) for call in calls]
@@ -118,6 +124,7 @@ class Learner:
         found = self._from_all_ranks(found)
         return [_scored(call, found.get(number, [])) for number, call in enumerate(calls)]
 
+    @explaining_memory(*UPDATING)
     def imitate(self, samples: Sequence[Sample], rate_scale: float) -> float:
         return self.step(samples, rate_scale).loss
 
@@ -133,6 +140,10 @@ class Learner:
 
     def save_weights(self, folder: Path) -> None:
         self._policy.save(folder)
+
+    def save_for_servers(self, folder: Path) -> None:
+        self._policy.save(folder, rounded=True)
+        torch.cuda.empty_cache()
 
     def save_optimizer(self, folder: Path) -> None:
         write_shard(folder, 0, 1, self._optimizer_state())

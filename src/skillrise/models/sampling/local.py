@@ -5,6 +5,7 @@ import asyncio
 import torch
 
 from skillrise.common.scheduler import Scheduler
+from skillrise.models.out_of_memory import SAMPLING, explaining_memory
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.base import SamplerConfig
 from skillrise.models.sampling.engines import RowEngine, TreeEngine, admissible
@@ -37,6 +38,7 @@ class LocalSampler:
         self._tickets[response] = asyncio.get_running_loop().create_future()
         return await self._scheduler.wait(self._tickets[response])
 
+    @explaining_memory(*SAMPLING)
     @torch.no_grad()
     def _advance(self) -> bool:
         """Draw one more token for each response in the batch."""

@@ -111,12 +111,14 @@ def idle_in_training(config: RunConfig, flags: Collection[str]) -> Idle:
         yield ("train.validation_sequences",), "with train.validate_every = 0"
     if not scale.samples_remotely:
         yield ("scale.weights_folder", "scale.importance_cap"), 'with scale.engine = "local"'
-    if not scale.learners:
-        yield ("scale.restarts",), "without scale.learners"
+    if not (scale.learners or scale.own_servers):
+        yield ("scale.restarts",), "without scale.learners, or a server that train starts"
     if not (scale.learners or scale.ray_envs or scale.samples_remotely):
         yield ("scale.timeout",), "in one process"
-    if scale.engine != "vllm" or scale.servers:
+    if not scale.own_servers:
         yield ("scale.server_",), "unless train starts vLLM itself"
+    if scale.server_gpus:
+        yield ("scale.server_memory",), "with scale.server_gpus"
     for term, key in _OF_TERMS.items() if name.lower() in known_methods() else ():
         if term not in find_method(name).extra_terms:
             yield (key,), f"in {name}, which has no {term} loss"

@@ -26,6 +26,11 @@ def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
                 f"scale.{name}",
                 f'scale.{name} would go unused. Set scale.engine to "vllm" or "sglang".',
             )
+    if scale.server_gpus and not (scale.own_servers and scale.learners):
+        yield (
+            "scale.server_gpus",
+            'scale.server_gpus needs scale.engine = "vllm", scale.learners, and no scale.servers.',
+        )
     if scale.ray_address and not (scale.learners or scale.ray_envs):
         yield "scale.ray_address", "nothing would run on Ray. Set scale.learners or scale.ray_envs."
     if len({url.rstrip("/").removesuffix("/v1") for url in scale.servers}) < len(scale.servers):
@@ -42,7 +47,6 @@ def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
     if model.tuning == "lora" and model.lora_rank > (highest := own_vllm.LORA_RANKS[-1]):
         yield "model.lora_rank", f"vLLM takes no model.lora_rank above {highest}. Lower it."
     unfit = {
-        "scale.learners": scale.learners,
         "scale.key_variable": scale.key_variable,
         "model.name": model.origin in TINY_MODELS,
     }
@@ -55,6 +59,6 @@ def check_servers_usable(config: RunConfig) -> None:
     with config.blame("scale.key_variable", "scale.servers"):
         for url in scale.servers:  # reads the key, and sends nothing
             Endpoint(EndpointConfig(url=url, model=scale.engine, key_variable=scale.key_variable))
-    if scale.engine == "vllm" and not scale.servers:
+    if scale.own_servers:
         with config.blame("scale.server_command", "scale.engine"):
             own_vllm.command(scale)

@@ -126,7 +126,7 @@ def _cached_tokens(config: RunConfig, step: StepTokens | None) -> float:
     at_once = min(config.env.workers, config.train.groups * config.train.trials)
     call = step.row_tokens / max(step.calls, 1) if step else config.agent.local_prompt_tokens
     if config.scale.samples_remotely:
-        return call * at_once / max(len(config.scale.servers), 1)
+        return call * at_once / (len(config.scale.servers) or config.scale.own_servers)
     limit = config.sampler.cache_tokens
     lanes = min(call * min(at_once, config.sampler.max_batch), 2 * limit)
     return min(limit, step.row_tokens if step else limit) + lanes

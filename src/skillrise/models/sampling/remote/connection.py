@@ -32,7 +32,7 @@ class Connection:
         self._base = ""
 
     async def greet(self, context_tokens: int) -> None:
-        base = (await self._models())[0]
+        base = (await self.models())[0]
         self._base = base["id"]
         if (limit := base.get("max_model_len")) and limit < context_tokens:
             raise SkillriseError(
@@ -47,8 +47,8 @@ class Connection:
             posts: list[Post] = [(f"{dialect.adapter_routes}load_lora_adapter", adapter)]
         else:
             posts = dialect.load_whole(weights)
+        await self._unload_adapters()
         try:
-            await self._unload_adapters()
             for post in posts:
                 await self.ask(*post)
         except EndpointError as error:
@@ -115,11 +115,11 @@ class Connection:
     async def _unload_adapters(self) -> None:
         """Unloads all of this run's adapters, including any left behind when it was killed."""
         route = f"{self._dialect.adapter_routes}unload_lora_adapter"
-        for model in await self._models():
+        for model in await self.models():
             if model["id"].startswith(self._prefix):
                 await self.ask(route, {"lora_name": model["id"]})
 
-    async def _models(self) -> list[dict[str, Any]]:
+    async def models(self) -> list[dict[str, Any]]:
         """The base model, and then the adapters."""
         listed = await self.ask("/v1/models", None, "GET")
         if not (isinstance(listed, dict) and listed.get("data")):

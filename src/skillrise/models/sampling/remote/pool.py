@@ -1,4 +1,4 @@
-"""Keeps all of a run's servers on the same weights."""
+"""Keeps all of a run's servers on the same weights, and goes on without one that is lost."""
 
 import asyncio
 import secrets
@@ -11,22 +11,33 @@ import torch
 from safetensors import SafetensorError
 
 from skillrise.common.aio import run_to_end
+from skillrise.common.http import EndpointError
 from skillrise.common.permissions import share_weights
+from skillrise.errors import SkillriseError
 from skillrise.models.sampling.remote.connection import Connection
-from skillrise.models.sampling.remote.dialects import Weights
+from skillrise.models.sampling.remote.dialects import Draw, Weights
+from skillrise.models.sampling.remote.member import Member
 from skillrise.models.sources import is_adapter
+
+Work = Callable[[Connection], Awaitable[object]]
 
 
 class ServerPool:
     """The learner's thread calls `offer`. The playing thread calls `take_newest` between steps."""
 
-    def __init__(self, servers: Sequence[Connection], folder: Path, shares_card: bool) -> None:
-        self.servers, self._folder, self._shares_card = servers, folder, shares_card
+    def __init__(
+        self,
+        folder: Path,
+        shares_card: bool = False,
+        note: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._folder, self._shares_card, self._note = folder, shares_card, note
+        self.members: Sequence[Member] = ()
         self._written: deque[Weights] = deque()
         self.loaded: Weights | None = None
-        self._asleep = False
+        self._asleep = self._interrupted = False
 
-    def offer(self, save_weights: Callable[[Path], object], version: int) -> None:
+    def write(self, save_weights: Callable[[Path], object], version: int) -> Weights:
         name = f"{self._folder.name}-{version}-{secrets.token_hex(4)}"
         (folder := self._folder / name).mkdir(parents=True)
         try:
@@ -34,33 +45,95 @@ class ServerPool:
             share_weights(folder)
         except (OSError, SafetensorError) as error:
             raise OSError(f"cannot write weights to {self._folder}: {error}") from error
-        self._written.append(Weights(name, folder, version, is_adapter(folder)))
+        return Weights(name, folder, version, is_adapter(folder))
 
-    def take_newest(self) -> Weights:
+    def offer(self, save_weights: Callable[[Path], object], version: int) -> None:
+        self._written.append(self.write(save_weights, version))
+
+    def begin(self, members: Sequence[Member], prepare: Work) -> Weights:
+        """Every server must work at the start. `prepare` is repeated for one that comes back."""
+        self.members, self._prepare, self.loaded = members, prepare, self._written[-1]
+        self.on_all(self._bring_up)
+        return self.loaded
+
+    def take_newest(self) -> None:
         """Loads the newest weights. No request may be in flight, or a call would mix versions."""
         if self._asleep:
             torch.cuda.empty_cache()
-            self.on_each(lambda server: server.ask("/wake_up", None))
+            self._on_working(lambda server: server.ask("/wake_up", None))
             self._asleep = False
         if (newest := self._written[-1]) is not self.loaded:
-            self.on_each(lambda server: server.load(newest))
             self.loaded = newest
+            lost = [member for member in self.members if member.is_lost]
+            self._on_working(lambda server: server.load(newest))
+            _side_by_side([self._bring_back(member) for member in lost])
             while self._written[0] is not newest:
                 shutil.rmtree(self._written.popleft().folder, ignore_errors=True)
-        return newest
+
+    async def draw(self, place: int, draw: Draw, weights: Weights) -> list[tuple[int, float]]:
+        """Asks the server for this `place`, or another while that one is lost."""
+        while True:
+            if (member := self.members[place % len(self.members)]).is_lost:
+                working = [each for each in self.members if not each.is_lost]
+                member = working[place // len(self.members) % len(working)]
+            try:
+                return await member.connection.draw(draw, weights)
+            except EndpointError as error:
+                self._lose(member, error)
 
     def free_gpu(self) -> None:
-        """Puts a server that shares the learner's GPU to sleep, until the next `take_newest`."""
+        """Puts the servers that share a learner's GPU to sleep, until the next `take_newest`."""
         if self._shares_card and not self._asleep:
-            self.on_each(lambda server: server.ask("/sleep?level=1", None))
+            self._on_working(lambda server: server.ask("/sleep?level=1", None))
             self._asleep = True
+            for member in self.members:
+                if member.is_lost and member.process:  # it may only hang, and still fill the card
+                    member.process.stop()
 
     def interrupt(self) -> None:
-        for server in self.servers:
-            server.interrupt()
+        self._interrupted = True
+        for member in self.members:
+            member.connection.interrupt()
 
-    def on_each(self, work: Callable[[Connection], Awaitable[object]]) -> None:
-        async def side_by_side() -> None:
-            await asyncio.gather(*map(work, self.servers))
+    def on_all(self, work: Work) -> None:
+        _side_by_side([work(member.connection) for member in self.members])
 
-        run_to_end(side_by_side())
+    def _on_working(self, work: Work) -> None:
+        async def attempt(member: Member) -> None:
+            try:
+                await work(member.connection)
+            except EndpointError as error:
+                self._lose(member, error)
+
+        _side_by_side([attempt(member) for member in self.members if not member.is_lost])
+
+    def _lose(self, member: Member, error: EndpointError) -> None:
+        """The last server is never given up: its error ends the step."""
+        if member.is_lost:
+            return
+        if self._interrupted or sum(not each.is_lost for each in self.members) == 1:
+            raise error
+        member.is_lost = True
+        self._note(f"A server is lost, and the others take its work: {error}")
+
+    async def _bring_up(self, server: Connection) -> None:
+        assert self.loaded
+        await self._prepare(server)
+        await server.load(self.loaded)
+
+    async def _bring_back(self, member: Member) -> None:
+        try:
+            if await member.reconnect():
+                await self._bring_up(member.connection)
+                member.is_lost = False
+                self._note("The lost server is back.")
+        except (SkillriseError, TimeoutError) as error:
+            if member.process:  # the user's own may stay away, which was said once
+                self._note(f"The lost server did not come back: {error}")
+
+
+def _side_by_side(jobs: Sequence[Awaitable[object]]) -> None:
+    async def together() -> None:
+        await asyncio.gather(*jobs)
+
+    run_to_end(together())

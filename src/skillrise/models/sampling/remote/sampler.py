@@ -23,9 +23,9 @@ class RemoteSampler:
     async def sample(self, request: Request) -> Call:
         """Sends one request, or more if thinking must be ended or an action is restricted."""
         assert self.server_pool and self.server_pool.loaded
-        servers, weights, group = self.server_pool.servers, self.server_pool.loaded, GROUP.get()
+        weights, group = self.server_pool.loaded, GROUP.get()
         # Outside a group, keep an episode on one server, by ignoring the key's role and turn.
-        server = servers[(seed_for(*request.key[:-2]) if group is None else group) % len(servers)]
+        place = seed_for(*request.key[:-2]) if group is None else group
         response = Response(request, self._chat)
         while not response.stop:
             tokens, allowed = list(response.stream.tokens), response.next_allowed()
@@ -38,7 +38,7 @@ class RemoteSampler:
                 stop_text="" if allowed else response.stop_text,
                 allowed=allowed,
             )
-            drawn = await server.draw(draw, weights)
+            drawn = await self.server_pool.draw(place, draw, weights)
             self.tokens_drawn += len(drawn)
             response.extend(drawn)
         return response.as_call(weights.version)
