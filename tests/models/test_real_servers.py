@@ -22,7 +22,7 @@ def given(name):
 
 @pytest.fixture(autouse=True)
 def keep_checkpoints(monkeypatch):
-    monkeypatch.setattr("skillrise.common.storage.writer._RECENT_CHECKPOINTS", 100)
+    monkeypatch.setattr("skillrise.common.storage.writer.RECENT_CHECKPOINTS", 100)
 
 
 def train_on(engine, out, settings):

@@ -54,6 +54,9 @@ def test_the_counts_are_those_of_a_real_run(tmp_path):
     with safe_open(next(run.glob("checkpoints/*/adapter_model.safetensors")), "np") as saved:
         trained = sum(saved.get_tensor(name).size for name in saved.keys())  # noqa: SIM118
     assert f"of which {trained:,} are trained" in text
+    (disk,) = re.findall(r"Disk.*?up to ([\d.]+) MiB", text)
+    sizes = [sum(f.stat().st_size for f in each.iterdir()) for each in run.glob("checkpoints/*")]
+    assert sum(sizes) <= 1.15 * float(disk) * 2**20 and float(disk) * 2**20 < 1.5 * sum(sizes)
 
 
 @pytest.mark.slow
@@ -77,6 +80,9 @@ def test_memory_on_eight_gpus_without_the_data(qwen):
     assert row(text, "weights") == [820.4, 3.2]
     assert (row(text, "gradients"), row(text, "optimiser")) == ([820.4], [1.6])
     assert row(text, "cache") == [21.0]  # 16 episodes of 12,288 tokens, at 112 KiB a token
+    # The whole in fp32 is 6.4 GiB. Twice that, and eight servers at half of it.
+    assert "Main memory: up to 38.5 GiB" in text
+    assert "Disk, without the trials: up to 89.7 GiB" in text  # 1 + 4 x 3 times, and two halves
     assert row(text, "one step") == [384, 384 * 12 + 256]
     assert "Tokens are not calculated" in text and "skillrise data webshop" in text
 

@@ -68,7 +68,7 @@ def scripted_lessons(
     settings, warned = setup.config.warm_start, False
     retries = ((settings.tasks or setup.config.train.tasks) - 1) * bool(settings.retry_share)
     script = replace(
-        _script(runtime, chat),
+        script_of(runtime, chat),
         model_acts=model_acts,
         stopped_early=retries,
         random_start_share=settings.random_start_share,
@@ -122,7 +122,8 @@ def _lessons(trials: Sequence[Trial], by_episode: bool, curating_only: bool) -> 
     return list(filter(None, lessons))
 
 
-def _script(runtime: Runtime, chat: Chat) -> Demonstrator:
+def script_of(runtime: Runtime, chat: Chat) -> Demonstrator:
+    """Answers as the warm start teaches the model to."""
     setup, script = runtime.setup, runtime.demonstrator(chat)
     if setup.demonstrated_documents == "none":
         return script

@@ -10,7 +10,7 @@ from typing import Any
 from skillrise.common.storage import atomic
 from skillrise.common.storage.folder import RunFolder, State
 
-_RECENT_CHECKPOINTS = 2
+RECENT_CHECKPOINTS = 2
 _NOT_WEIGHTS = ("optimizer", "state.json")
 _WEIGHT_SUFFIXES = (".json", ".safetensors", ".jinja", ".model", ".txt")
 
@@ -84,7 +84,7 @@ class RunWriter:
         self._prune(state)
 
     def _prune(self, state: State) -> None:
-        for step in self.run.checkpoint_steps()[:-_RECENT_CHECKPOINTS]:
+        for step in self.run.checkpoint_steps()[:-RECENT_CHECKPOINTS]:
             if step not in (0, state.best_step):
                 atomic.remove_folder(self.run.checkpoint(step))
 

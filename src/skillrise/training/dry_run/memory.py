@@ -1,10 +1,12 @@
-"""Estimates each process's memory for tensors, from the model's shape alone."""
+"""Estimates the memory and disk that tensors take, from the model's shape alone."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
 
 from skillrise.common.scale_config import ScaleConfig
+from skillrise.common.storage.writer import RECENT_CHECKPOINTS
 from skillrise.models.hardware import choose_hardware
 from skillrise.models.learner.packing import tree_limit
 from skillrise.models.learner.scoring import CHUNK_LOGITS, CHUNK_LOGITS_ELSEWHERE
@@ -137,3 +139,30 @@ def shared_card_bytes(scale: ScaleConfig, learner: Process, server: Process) -> 
     beside = learner.peak if scale.staleness else learner.weights + learner.optimiser
     share = scale.server_memory
     return max(learner.peak, beside / (1 - share), (server.weights + server.cache) / share)
+
+
+def host_bytes(config: RunConfig, shape: Shape) -> dict[str, float]:
+    """Tensors in the main memory of a GPU run, if all of it is on one machine."""
+    scale, narrow = config.scale, (shape.trained + shape.frozen) * shape.number_bytes
+    whole = shape.trained * _FP32 + shape.frozen * shape.number_bytes
+    sleeping = scale.own_servers if not (scale.server_gpus or scale.staleness) else 0
+    parts = {
+        "a model being loaded or saved": whole,
+        "rank 0's copy": whole * bool(scale.learners),
+        "sleeping servers": sleeping * narrow,
+    }
+    return {name: size for name, size in parts.items() if size}
+
+
+def disk_bytes(config: RunConfig, shape: Shape) -> dict[str, float]:
+    """The most that a run holds at once, without its trials."""
+    train, weights = config.train, shape.trained * _FP32
+    anchor = weights * bool(config.learner.kl_weight)
+    saved = math.ceil(train.steps / train.checkpoint_every)
+    # The recent ones, the best one, and one that is being written. Step 0 has no optimiser yet.
+    kept = min(RECENT_CHECKPOINTS + bool(train.validate_every) + 1, saved)
+    parts = {"checkpoints": weights + anchor + kept * (3 * weights + anchor)}
+    if config.scale.samples_remotely:
+        sent = shape.trained * shape.number_bytes if config.model.tuning == "full" else weights
+        parts["weights for the servers"] = (config.scale.staleness + 2) * sent
+    return parts

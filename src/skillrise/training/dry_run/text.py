@@ -1,10 +1,20 @@
 """The three parts of a dry run, as lines."""
 
+from collections.abc import Mapping
+
 from skillrise.common.tables import aligned
 from skillrise.errors import counted
 from skillrise.runtime.config import RunConfig
 from skillrise.training.dry_run.episodes import Episodes
-from skillrise.training.dry_run.memory import Shape, processes, shared_card_bytes, tokens_in_a_pass
+from skillrise.training.dry_run.memory import (
+    Shape,
+    disk_bytes,
+    host_bytes,
+    is_for_gpu,
+    processes,
+    shared_card_bytes,
+    tokens_in_a_pass,
+)
 from skillrise.training.dry_run.rehearsal import StepTokens
 
 _MEMORY_ROWS = ("weights", "gradients", "optimiser", "activations", "cache", "peak")
@@ -48,8 +58,8 @@ def token_lines(config: RunConfig, step: StepTokens) -> list[str]:
     lines = [
         *aligned([["Tokens", "one step", "training"], *cells], right=True),
         f"The prompts are real; the longest call had {step.longest_call:,} tokens.",
-        f"Assumed: {step.reasoning_tokens} tokens of reasoning before an action, documents of "
-        f"{step.document_tokens} tokens that all differ,",
+        f"Assumed: {step.reasoning_tokens} tokens of reasoning before an action, rewrites of "
+        f"{step.document_tokens} tokens {'as taught' if step.is_taught else 'that all differ'},",
         "half of any thinking budget used, and no call skipped for an advantage of 0.",
     ]
     if limit := config.train.max_tokens:
@@ -71,13 +81,23 @@ def memory_lines(config: RunConfig, shape: Shape, step: StepTokens | None) -> li
     ]
     if scale.samples_remotely:
         lines.append("A server's cache is for all episodes at once. With less, requests wait.")
-    if scale.engine == "vllm" and not scale.servers:
+    if scale.own_servers and not scale.server_gpus:
         card = shared_card_bytes(scale, *found)
         lines.append(
             f"With {scale.server_memory:.0%} for the server (scale.server_memory), both fit in a "
             f"GPU of {_size(card)}."
         )
-    return lines
+    elif scale.learners and not scale.samples_remotely:
+        both = _size(sum(each.peak for each in found))
+        lines.append(f"The sampler shares the first learner's card: {both} in all.")
+    if is_for_gpu(config):
+        lines.append(_sum("Main memory", host_bytes(config, shape)))
+    return [*lines, _sum("Disk, without the trials", disk_bytes(config, shape))]
+
+
+def _sum(title: str, parts: Mapping[str, float]) -> str:
+    listed = ", ".join(f"{_size(size)} for {name}" for name, size in parts.items())
+    return f"{title}: up to {_size(sum(parts.values()))} ({listed})."
 
 
 def _rough(number: float) -> str:
