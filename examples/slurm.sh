@@ -13,7 +13,11 @@
 set -euo pipefail
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-ip_of() { getent ahostsv4 "$1" | awk 'NR == 1 { print $1 }'; }
+ip_of() {
+  # A node may list its own name under a loopback address, which the others cannot reach.
+  getent ahostsv4 "$1" | awk '$1 !~ /^127\./ && !found++ { print $1 } END { exit !found }' ||
+    hostname -I | awk '{ print $1 }'
+}
 address="$(ip_of "${nodes[0]}"):${RAY_PORT:-6379}"
 
 # Without a token, whoever reaches a node could run code as you.

@@ -9,6 +9,7 @@ FLOAT32_TOLERANCE = 1e-3
 BFLOAT16_FACTOR, BFLOAT16_CEILING = 3, 0.5
 # A resume that loses the optimiser's state is off by about the length of a step.
 RESUME_TOLERANCE = 0.1
+SERVER_TOLERANCE = 0.2  # in nats a token, at which training itself warns
 
 
 def failures(rows: Mapping[str, Row], device: str) -> Iterator[str]:
@@ -22,17 +23,27 @@ def failures(rows: Mapping[str, Row], device: str) -> Iterator[str]:
             yield f"{name}: a wrong prompt moves log-probabilities by {row['wrong_prompt']:.2g}"
         if "grad_norm" in row and not (row["grad_norm"] > 0 and row["moved"] > 0):
             yield f"{name}: the step had no gradient, or left the weights as they were"
+        if any("cudnn" in kernel for kernel in row.get("attention", ())):
+            yield f"{name}: the sampler uses cuDNN's attention"
+        if len(row.get("norm_dtypes", ())) > 1:
+            yield f"{name}: a norm has another dtype without gradient than with it"
+        if row.get("flex_notice") and device == "cuda":
+            yield f"{name}: {row['flex_notice']}"
+        if not row.get("sampler_gap", 0) < SERVER_TOLERANCE:
+            yield f"{name}: the sampler is {row['sampler_gap']:.2g} from the learner"
     gain = speedup(rows, "update")
     if device == "cuda" and gain is not None and not gain > 1:
         yield "bfloat16 flex: the update is no faster than with rows"
 
 
-def speedup(rows: Mapping[str, Row], part: str) -> float | None:
-    """Of the path that training takes on a GPU, once it and rows have both been timed."""
+def speedup(rows: Mapping[str, Row], part: str, over: str = "bfloat16 rows") -> float | None:
+    """Of the path that training takes on a GPU, once both have been timed. A step is both parts."""
+    parts = ("sample", "update") if part == "step" else (part,)
     slow, fast = (
-        rows.get(f"bfloat16 {name}", {}).get(f"{part}_seconds") for name in ("rows", "flex")
+        [rows.get(name, {}).get(f"{each}_seconds") for each in parts]
+        for name in (over, "bfloat16 flex")
     )
-    return slow / fast if slow and fast else None
+    return sum(slow) / sum(fast) if all(slow + fast) else None
 
 
 def _limits(name: str, rows: Mapping[str, Row]) -> dict[str, float]:

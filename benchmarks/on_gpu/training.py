@@ -30,8 +30,8 @@ def measure_training(model: Path, work: Work, folder: Path) -> Row:
     """Leaves the run in `folder`/unbroken, and its state after one step in `folder`/resumed."""
     run = folder / "unbroken"
     copier = _CopyAfterFirstStep(run, folder / "resumed")
-    _, _, peak = timed(work.device, _train, model, work, run, copier)
-    last = _last_step(run)
+    _, _, peak = timed(work.device, train, model, work, run, copier)
+    last = last_step(run)
     names = ("play_seconds", "update_seconds", "tokens_sampled", "tokens_trained", "grad_norm")
     moved = distance(_weights(run, _STEPS), _weights(run, _STEPS - 1))
     return {name: last[name] for name in names} | {"moved": moved, "gib": peak}
@@ -41,11 +41,13 @@ def measure_resume(model: Path, work: Work, folder: Path) -> Row:
     """Its error is the distance to the unbroken run's weights, as a share of that run's step."""
     unbroken, resumed = folder / "unbroken", folder / "resumed"
     before, expected = (_weights(unbroken, step) for step in (_STEPS - 1, _STEPS))
-    _train(model, work, resumed, skillrise.Progress())
+    train(model, work, resumed, skillrise.Progress())
     return {"weights": distance(_weights(resumed, _STEPS), expected) / distance(expected, before)}
 
 
-def _train(model: Path, work: Work, run: Path, progress: skillrise.Progress) -> None:
+def train(
+    model: Path, work: Work, run: Path, progress: skillrise.Progress, more: Row | None = None
+) -> None:
     settings = {
         "model.name": str(model),
         "model.device": work.device,
@@ -62,10 +64,10 @@ def _train(model: Path, work: Work, run: Path, progress: skillrise.Progress) -> 
         "train.checkpoint_every": 1,
         "train.validate_every": 0,
     }
-    skillrise.train(_CONFIG, run, settings, resume=run.exists(), progress=progress)
+    skillrise.train(_CONFIG, run, settings | (more or {}), resume=run.exists(), progress=progress)
 
 
-def _last_step(run: Path) -> Row:
+def last_step(run: Path) -> Row:
     return json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
 
 

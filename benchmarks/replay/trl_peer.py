@@ -46,6 +46,8 @@ class _Replay(TrainerCallback):
         self._started = time.perf_counter()
 
     def on_step_end(self, *args, **kwargs) -> None:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         step = time.perf_counter() - self._started
         self.figures["update_seconds"] = step - self.figures["sampling_seconds"]
 
@@ -85,7 +87,7 @@ class _Replay(TrainerCallback):
             config.min_new_tokens = config.max_new_tokens
             padded = trainer.processing_class.pad(
                 {"input_ids": prompts}, padding_side="left", return_tensors="pt"
-            )
+            ).to(model.device)
             rows = model.generate(**padded, generation_config=config)
             for (ids, tokens), row in zip(turn, rows, strict=True):
                 yield ids, row[padded["input_ids"].shape[1] :][:tokens].tolist()
@@ -112,16 +114,16 @@ class _Replay(TrainerCallback):
         return tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
 
 
-def replay(workload: Workload, setup: Setup, tuning: Tuning) -> dict:
+def replay(workload: Workload, setup: Setup, tuning: Tuning, device: str = "cpu") -> dict:
     torch.set_num_threads(setup.threads)
-    prepare_process("cpu")  # as skillrise does
+    prepare_process(device)  # as skillrise does
     handed = max(tuning.micro_batch, 2)  # a group is two rows, with advantages 1 and -1
     batches = -(-len(calls_of(workload)) // handed)
     replayed = _Replay(workload, tuning)
     with tempfile.TemporaryDirectory() as folder:
         config = GRPOConfig(
             output_dir=folder,
-            use_cpu=True,
+            use_cpu=device == "cpu",
             bf16=setup.dtype == "bfloat16",
             activation_checkpointing=setup.gradient_checkpointing,
             learning_rate=setup.learning_rate,

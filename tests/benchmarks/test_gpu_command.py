@@ -21,7 +21,8 @@ def out(tmp_path):
 def run(out, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     main = runpy.run_path(str(ROOT / "benchmarks" / "gpu.py"))["main"]
-    return lambda: (main(["--tiny", "--out", str(out)]), json.loads(out.read_text()))
+    flags = ["--tiny", "--out", str(out), "--skip", "trl", "rank", "vllm"]
+    return lambda: (main(flags), json.loads(out.read_text()))
 
 
 def test_every_path_agrees_and_the_resume_is_exact(run):
@@ -31,6 +32,7 @@ def test_every_path_agrees_and_the_resume_is_exact(run):
     assert stages["float32 blocks"]["tokens"] < stages["float32 rows"]["tokens"]
     assert stages["training"]["moved"] > 0
     assert stages["resume"]["weights"] == 0
+    assert stages["kernels"]["norm_dtypes"] == ["torch.bfloat16"]
 
 
 def test_a_wrong_mask_and_a_lost_optimiser_fail(run, monkeypatch):

@@ -61,6 +61,17 @@ def test_running_out_of_memory_names_what_to_change(tmp_path, monkeypatch, where
     skillrise.train(SMOKE, tmp_path, settings | {"model.token_budget": 512}, resume=True)
 
 
+@pytest.mark.slow
+def test_no_room_for_the_optimiser_is_not_blamed_on_the_checkpoint(tmp_path, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    skillrise.train(SMOKE, tmp_path, {"train.steps": 1})
+    monkeypatch.setattr(torch.optim.AdamW, "load_state_dict", full)
+    with pytest.raises(skillrise.SkillriseError, match=r"ran out of memory .* is intact"):
+        skillrise.train(SMOKE, tmp_path, resume=True)
+
+
 def test_a_rank_for_a_gpu_avoids_cudnn_and_gives_host_memory_back(monkeypatch):
     monkeypatch.setattr(hardware.ctypes, "CDLL", lambda _: pytest.fail("malloc was changed"))
     try:

@@ -291,23 +291,41 @@ def test_the_end_of_its_own_vllm_is_explained(model, tmp_path, script, timeout, 
 
 KILLED_WHILE_SERVING = """
 import os, pathlib, sys
+from contextlib import nullcontext
+from skillrise.common.cluster import ray_cluster
+from skillrise.common.process import scratch_folder
 from skillrise.models.sampling.remote.own_vllm import ServerCommand, OwnVllm
 log = pathlib.Path(sys.argv[2])
 argv = [sys.executable, "-c", sys.argv[1]]
-server = OwnVllm(ServerCommand(argv, log, 100, log.with_name("weights")))
-server.start()
-server.url()
-os.kill(os.getpid(), 9)
+command, on_ray = ServerCommand(argv, log, 100), sys.argv[3] == "ray"
+with scratch_folder(log.with_name("weights")), ray_cluster(None, 300) if on_ray else nullcontext():
+    if on_ray:
+        from skillrise.models.sampling.remote.ray_vllm import RayVllm
+    server = RayVllm(command, False, None, 0) if on_ray else OwnVllm(command)
+    server.start()
+    server.url()
+    os.kill(os.getpid(), 9)
 """
 
 
 @pytest.mark.slow
-def test_its_own_vllm_does_not_outlive_a_killed_run(tmp_path):
-    script, log = f"import os; print(os.getpid(), flush=True){DIES_WHEN_ASKED}", tmp_path / "log"
+@pytest.mark.parametrize("where", ["here", "ray"])
+def test_its_own_vllm_does_not_outlive_a_killed_run(tmp_path, where):
+    if where == "ray":
+        pytest.importorskip("ray")
+    engine = "import subprocess; print(subprocess.Popen(['sleep', '600']).pid, flush=True)"
+    script, log = engine + DIES_WHEN_ASKED, tmp_path / "log"
     (weights := tmp_path / "weights").mkdir()
-    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SERVING, script, log], timeout=200)
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED_WHILE_SERVING, script, log, where], timeout=400
+    )
     assert killed.returncode == -9
     wait_until(lambda: not is_alive(log.read_text().split()[0]) and not weights.exists())
+
+
+async def bring_up(connection, weights):
+    await connection.greet(1)
+    await connection.load(weights)
 
 
 def sampled(server, chat, requests, folder):
@@ -318,7 +336,7 @@ def sampled(server, chat, requests, folder):
     with ExitStack() as stack:
         stack.callback(server_pool.on_all, Connection.close)
         server_pool.offer(server.base.save_pretrained, 7)
-        server_pool.begin([member], lambda each: each.greet(1))
+        server_pool.begin([member], bring_up)
         return [asyncio.run(sampler.sample(request)) for request in requests]
 
 

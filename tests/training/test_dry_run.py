@@ -80,9 +80,9 @@ def test_memory_on_eight_gpus_without_the_data(qwen):
     assert row(text, "weights") == [820.4, 3.2]
     assert (row(text, "gradients"), row(text, "optimiser")) == ([820.4], [1.6])
     assert row(text, "cache") == [21.0]  # 16 episodes of 12,288 tokens, at 112 KiB a token
-    # The whole in fp32 is 6.4 GiB. Twice that, and eight servers at half of it.
-    assert "Main memory: up to 38.5 GiB" in text
-    assert "Disk, without the trials: up to 89.7 GiB" in text  # 1 + 4 x 3 times, and two halves
+    # The whole in fp32 is 6.4 GiB. Twice that, and half for eight servers and two versions.
+    assert "Main memory: up to 44.9 GiB" in text
+    assert "Disk, without the trials: up to 83.3 GiB" in text  # 1 + 4 x 3 times
     assert row(text, "one step") == [384, 384 * 12 + 256]
     assert "Tokens are not calculated" in text and "skillrise data webshop" in text
 

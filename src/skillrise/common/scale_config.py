@@ -114,3 +114,8 @@ class ScaleConfig(Section):
         if self.engine != "vllm" or self.servers:
             return 0
         return self.server_gpus or max(self.learners, 1)
+
+    @property
+    def serves_from_memory(self) -> bool:
+        """Whether the servers may read weights from this machine's shared memory."""
+        return bool(self.own_servers) and not (self.ray_address or self.weights_folder)

@@ -116,8 +116,9 @@ class TrainConfig(Section):
         description="The number of reinforcement learning steps. You may raise it when you resume "
         "a run.",
     )
-    max_tokens: Count | None = Field(
+    max_tokens: int | None = Field(
         default=None,
+        ge=1,
         description="End training with the step that brings the computed tokens to this many, if "
         "`steps` does not end it first. They are those that were sampled, trained and rescored, "
         "without the warm start and validation. You may raise it when you resume a run.",

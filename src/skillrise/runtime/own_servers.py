@@ -18,7 +18,7 @@ from skillrise.runtime.config import RunConfig
 
 @contextmanager
 def own_servers(
-    config: RunConfig, run: RunFolder, policy: Policy, places: Sequence[Place], scratch: Path
+    config: RunConfig, run: RunFolder, policy: Policy, places: Sequence[Place]
 ) -> Iterator[list[ServerProcess]]:
     """Starts them side by side. `places` are those of the learner's ranks."""
     scale, processes = config.scale, list[ServerProcess]()
@@ -26,7 +26,7 @@ def own_servers(
         for number in range(scale.own_servers):
             log = run.path.absolute() / (f"vllm-{number}.log" if number else "vllm.log")
             argv = [*command(scale), *_arguments(config, run, policy)]
-            launch = ServerCommand(argv, log, scale.timeout, None if scale.ray_address else scratch)
+            launch = ServerCommand(argv, log, scale.timeout)
             if scale.learners:
                 from skillrise.models.sampling.remote.ray_vllm import RayVllm
 

@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from skillrise.common.http import EndpointError
+from skillrise.common.process import scratch_folder
 from skillrise.common.progress import Progress
 from skillrise.common.seeds import seed_for
 from skillrise.common.storage.folder import RunFolder
 from skillrise.models.learner.base import PartLost, Trainable
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.remote.connection import Connection
+from skillrise.models.sampling.remote.dialects import Weights
 from skillrise.models.sampling.remote.member import Member, ServerProcess
 from skillrise.models.sampling.remote.pool import ServerPool
 from skillrise.models.sources import model_and_adapter
@@ -36,27 +38,28 @@ def serve(
     connect = partial(Connection, scale=scale, concurrency=concurrency, adapter_prefix=name)
     server_pool, beneath = ServerPool(folder, shares_card(config), progress.note), None
 
-    async def prepare(server: Connection) -> None:
+    async def bring_up(server: Connection, weights: Weights) -> None:
         await server.greet(longest_call(config, policy))
         if beneath:
             await server.load(beneath)
+        await server.load(weights)
+        if config.train.temperature != 1 or config.agent.restrict_actions:
+            await server.check_logprobs(weights)
 
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.enter_context(scratch_folder(folder))
         # First, as it also frees the cards: vLLM wants its share of each.
         server_pool.offer(learner.save_for_servers, policy.version)
         if scale.servers and config.model.tuning == "lora" and base != config.model.name:
             # The whole model of model.start_from goes beneath the adapters.
             copy = partial(shutil.copytree, base, dirs_exist_ok=True)
             beneath = server_pool.write(copy, policy.version)
-        processes = stack.enter_context(own_servers(config, run, policy, learner.places, folder))
+        processes = stack.enter_context(own_servers(config, run, policy, learner.places))
         sources: Sequence[str | ServerProcess] = processes or scale.servers
         members = [Member(source, connect, scale.restarts) for source in sources]
         stack.callback(server_pool.on_all, Connection.close)
         try:
-            weights = server_pool.begin(members, prepare)
-            if config.train.temperature != 1 or config.agent.restrict_actions:
-                server_pool.on_all(lambda server: server.check_logprobs(weights))
+            server_pool.begin(members, bring_up)
         except EndpointError as error:
             raise EndpointError(_ending(processes) or str(error)) from error
         try:
@@ -74,10 +77,8 @@ def _ending(processes: Sequence[ServerProcess]) -> str:
 def _weights_home(config: RunConfig, run: RunFolder, policy: Policy) -> Path:
     """Shared memory, if the servers are on this machine and it has room. A container's is tiny."""
     scale = config.scale
-    if scale.weights_folder:
-        return Path(scale.weights_folder)
-    if scale.servers or scale.ray_address or not _SHARED_MEMORY.is_dir():
-        return run.path
+    if not (scale.serves_from_memory and _SHARED_MEMORY.is_dir()):
+        return Path(scale.weights_folder or run.path)
     size = sum(each.numel() for each in policy.trained_parameters().values()) * 4
     has_room = shutil.disk_usage(_SHARED_MEMORY).free > (scale.staleness + 2) * size
     return _SHARED_MEMORY if has_room else run.path

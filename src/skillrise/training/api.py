@@ -1,5 +1,6 @@
 """`train`: checks the input, claims the run folder, loads the model and starts the loop."""
 
+import gc
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -135,6 +136,7 @@ def _train_and_recover(
                 state, stored = run.state(), run.manifest()
                 place = f"step {state.step}" if state else "the start"
                 progress.note(f"Restart {restart} of {scale.restarts}, from {place}: {error}.")
+            gc.collect()  # a model is in reference cycles, and must leave the card before the next
 
 
 def _train(

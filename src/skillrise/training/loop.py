@@ -11,8 +11,9 @@ from skillrise.common.storage.folder import State
 from skillrise.common.storage.records import credited_records, write_trials
 from skillrise.common.storage.writer import RunWriter
 from skillrise.errors import Diverged, InputError, describe
-from skillrise.models.learner.base import Trainable
+from skillrise.models.learner.base import PartLost, Trainable
 from skillrise.models.learner.samples import usable_samples
+from skillrise.models.out_of_memory import OutOfMemory
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.written import answering
 from skillrise.runtime.metrics import credit_metrics, has_spent, tokens_spent, trial_metrics
@@ -142,6 +143,8 @@ class TrainLoop:
         folder = self._writer.run.checkpoint(state.step)
         try:
             self._learner.load_optimizer(folder)
+        except (OutOfMemory, PartLost):  # these say nothing about the files
+            raise
         except Exception as error:  # safetensors raises a kind of its own
             raise InputError(
                 f"{folder} is damaged ({describe(error)}). Delete it to resume from the one before."

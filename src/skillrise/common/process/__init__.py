@@ -1,6 +1,6 @@
 """Runs other programs: no shell, a time limit, nothing left behind, and a sandbox if asked."""
 
-from skillrise.common.process.children import end_child, start_child
+from skillrise.common.process.children import end_child, scratch_folder, start_child
 from skillrise.common.process.commands import runnable
 from skillrise.common.process.running import Cut, Ran, run
 from skillrise.common.process.sandbox import WORKSPACE, Mount, require_sandbox, sandboxed
@@ -15,5 +15,6 @@ __all__ = [
     "run",
     "runnable",
     "sandboxed",
+    "scratch_folder",
     "start_child",
 ]

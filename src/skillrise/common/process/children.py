@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,3 +35,16 @@ def end_child(child: subprocess.Popen[Any], seconds: float = 10) -> None:
         child.wait(seconds)
     child.kill()
     child.wait()
+
+
+@contextlib.contextmanager
+def scratch_folder(folder: Path) -> Iterator[None]:
+    """Removes the folder at the end, even if this process is killed."""
+    waiting = [sys.executable, "-IS", "-c", "import signal; signal.pause()"]
+    silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    keeper = start_child(waiting, scratch=folder, **silent)
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        end_child(keeper)

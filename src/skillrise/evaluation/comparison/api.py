@@ -139,7 +139,7 @@ def _check_spent(train: TrainConfig, run: RunFolder) -> None:
 
 def _dtype_so_far(folder: CompareFolder) -> str | None:
     """The dtype that "auto" chose in earlier runs. Timing it again could choose another."""
-    manifests = (run.manifest() for runs in folder.runs().values() for run in runs)
+    manifests = (run.manifest() for run in folder.begun())
     return next((each.dtype for each in manifests if each.config["model"]["dtype"] == "auto"), None)
 
 

@@ -23,6 +23,7 @@ from skillrise.models.policy import Policy
 from skillrise.types import Call, Sample, Scored
 
 _SHUTDOWN_SECONDS = 10.0
+_STARTING = "start and load the model"
 
 
 def check_cluster_size(scale: ScaleConfig, device: str) -> None:
@@ -57,7 +58,7 @@ def ray_learner(
         run = host.fit.remote(setup, storage)
         learner = RayLearner(policy, setup, host, run)
         try:
-            ready: list[Ready] = [r.value for r in learner.collect("start and load the model")]
+            ready: list[Ready] = [r.value for r in learner.collect(_STARTING)]
             learner.places = [each.place for each in ready]
             for notice in dict.fromkeys(each.notice for each in ready if each.notice):
                 note(notice)
@@ -133,6 +134,8 @@ class RayLearner:
                 raise lost from error
             if isinstance(shortage := replies[rank].error, OutOfMemory):
                 raise shortage  # the other ranks wait for this one, and would never answer
+            if job == _STARTING:  # they load in turn, so each gets the whole time
+                deadline = time.monotonic() + self.timeout
         for rank in ranks:
             if failure := replies[rank].error:
                 raise failure

@@ -164,7 +164,7 @@ def _load(setup: RankSetup, rank: int) -> tuple[Any, Any]:
     hardware = Hardware(setup.device, setup.dtype, setup.threads)
     load = partial(load_policy, setup.model, hardware, setup.seed, setup.weights, on_host=True)
     # A rank holds the whole model until it is sharded, so the ranks of a node take turns.
-    lock = Path(tempfile.gettempdir(), f"skillrise-{os.getuid()}-loading.lock")
+    lock = Path(tempfile.gettempdir(), f"skillrise-{socket.gethostname()}-{os.getuid()}.lock")
     with FileLock(lock), explaining_memory(*LOADING):
         policy, whole = load(), load() if rank == 0 else None
         learner = ShardedLearner(policy, whole, setup.device, setup.learner, setup.importance_cap)

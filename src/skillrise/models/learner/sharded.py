@@ -20,6 +20,7 @@ from skillrise.models.learner.optimizer_files import read_rows, write_shard
 from skillrise.models.learner.packing import Pack, pack_rows
 from skillrise.models.learner.scoring import score
 from skillrise.models.learner.update import Learner, Pass, Tally
+from skillrise.models.out_of_memory import LOADING, explaining_memory
 from skillrise.models.policy import Policy
 from skillrise.types import Call, Sample
 
@@ -71,6 +72,7 @@ class ShardedLearner(Learner):
         if self._rank == 0:
             self._critic.save(folder)
 
+    @explaining_memory(*LOADING)
     def load_optimizer(self, folder: Path) -> None:
         state = read_rows(folder, {name: self._rows(p) for name, p in self._parameters.items()})
         for name, entries in state.items():

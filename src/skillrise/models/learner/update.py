@@ -19,7 +19,7 @@ from skillrise.models.learner.losses import LOSS_TERMS, Tokens, divergence, trun
 from skillrise.models.learner.optimizer_files import read_rows, write_shard
 from skillrise.models.learner.packing import Pack, minibatches, pack_rows, pack_trees
 from skillrise.models.learner.scoring import score
-from skillrise.models.out_of_memory import UPDATING, explaining_memory
+from skillrise.models.out_of_memory import LOADING, UPDATING, explaining_memory
 from skillrise.models.policy import Policy
 from skillrise.types import Call, Sample, Scored
 
@@ -149,6 +149,7 @@ class Learner:
         write_shard(folder, 0, 1, self._optimizer_state())
         self._critic.save(folder)
 
+    @explaining_memory(*LOADING)
     def load_optimizer(self, folder: Path) -> None:
         rows = {name: range(len(parameter)) for name, parameter in self._parameters.items()}
         self._set_optimizer_state(read_rows(folder, rows))

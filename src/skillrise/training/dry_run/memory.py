@@ -150,6 +150,7 @@ def host_bytes(config: RunConfig, shape: Shape) -> dict[str, float]:
         "a model being loaded or saved": whole,
         "rank 0's copy": whole * bool(scale.learners),
         "sleeping servers": sleeping * narrow,
+        "new weights in /dev/shm": _sent_bytes(config, shape) * scale.serves_from_memory,
     }
     return {name: size for name, size in parts.items() if size}
 
@@ -158,11 +159,18 @@ def disk_bytes(config: RunConfig, shape: Shape) -> dict[str, float]:
     """The most that a run holds at once, without its trials."""
     train, weights = config.train, shape.trained * _FP32
     anchor = weights * bool(config.learner.kl_weight)
-    saved = math.ceil(train.steps / train.checkpoint_every)
+    intervals = filter(None, (train.checkpoint_every, train.validate_every))
+    saved = min(sum(math.ceil(train.steps / each) for each in intervals), train.steps)
     # The recent ones, the best one, and one that is being written. Step 0 has no optimiser yet.
     kept = min(RECENT_CHECKPOINTS + bool(train.validate_every) + 1, saved)
-    parts = {"checkpoints": weights + anchor + kept * (3 * weights + anchor)}
-    if config.scale.samples_remotely:
-        sent = shape.trained * shape.number_bytes if config.model.tuning == "full" else weights
-        parts["weights for the servers"] = (config.scale.staleness + 2) * sent
+    parts: dict[str, float] = {"checkpoints": weights + anchor + kept * (3 * weights + anchor)}
+    if config.model.start_from:
+        parts["the starting weights"] = weights
+    if config.scale.samples_remotely and not config.scale.serves_from_memory:
+        parts["the servers' weights"] = _sent_bytes(config, shape)
     return parts
+
+
+def _sent_bytes(config: RunConfig, shape: Shape) -> float:
+    number = shape.number_bytes if config.model.tuning == "full" else _FP32
+    return (config.scale.staleness + 2) * shape.trained * number

@@ -39,8 +39,6 @@ class ServerCommand:
     argv: Sequence[str]
     log: Path
     timeout: float
-    scratch: Path | None = None
-    """A folder that is removed if the run is killed."""
 
 
 class OwnVllm:
@@ -60,7 +58,6 @@ class OwnVllm:
         with self._launch.log.open("ab") as output:
             self._process = start_child(
                 argv,
-                scratch=self._launch.scratch,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,

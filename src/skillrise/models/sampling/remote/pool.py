@@ -50,11 +50,13 @@ class ServerPool:
     def offer(self, save_weights: Callable[[Path], object], version: int) -> None:
         self._written.append(self.write(save_weights, version))
 
-    def begin(self, members: Sequence[Member], prepare: Work) -> Weights:
-        """Every server must work at the start. `prepare` is repeated for one that comes back."""
-        self.members, self._prepare, self.loaded = members, prepare, self._written[-1]
-        self.on_all(self._bring_up)
-        return self.loaded
+    def begin(
+        self, members: Sequence[Member], bring_up: Callable[[Connection, Weights], Awaitable[None]]
+    ) -> None:
+        """Every server must work at the start. `bring_up` is repeated for one that comes back."""
+        self.members, self._bring_up = members, bring_up
+        self.loaded = weights = self._written[-1]
+        self.on_all(lambda server: bring_up(server, weights))
 
     def take_newest(self) -> None:
         """Loads the newest weights. No request may be in flight, or a call would mix versions."""
@@ -66,7 +68,7 @@ class ServerPool:
             self.loaded = newest
             lost = [member for member in self.members if member.is_lost]
             self._on_working(lambda server: server.load(newest))
-            _side_by_side([self._bring_back(member) for member in lost])
+            _side_by_side([self._bring_back(member, newest) for member in lost])
             while self._written[0] is not newest:
                 shutil.rmtree(self._written.popleft().folder, ignore_errors=True)
 
@@ -116,15 +118,10 @@ class ServerPool:
         member.is_lost = True
         self._note(f"A server is lost, and the others take its work: {error}")
 
-    async def _bring_up(self, server: Connection) -> None:
-        assert self.loaded
-        await self._prepare(server)
-        await server.load(self.loaded)
-
-    async def _bring_back(self, member: Member) -> None:
+    async def _bring_back(self, member: Member, weights: Weights) -> None:
         try:
             if await member.reconnect():
-                await self._bring_up(member.connection)
+                await self._bring_up(member.connection, weights)
                 member.is_lost = False
                 self._note("The lost server is back.")
         except (SkillriseError, TimeoutError) as error:

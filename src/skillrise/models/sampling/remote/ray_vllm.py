@@ -12,6 +12,8 @@ from skillrise.errors import SkillriseError, describe
 from skillrise.models.sampling.remote.own_vllm import LOOPBACK, OwnVllm, ServerCommand
 
 _SPARE_SECONDS = 70  # beyond the time that the actor itself waits for the process
+# A dying actor would kill its child, which is the one that ends all of vLLM's processes.
+_SPARE_THE_SUPERVISOR = {"RAY_kill_child_processes_on_worker_exit": "0"}
 
 
 class _OnNode(OwnVllm):
@@ -27,7 +29,12 @@ class RayVllm:
         self, launch: ServerCommand, is_public: bool, place: Place | None, gpus: int
     ) -> None:
         where = NodeAffinitySchedulingStrategy(place.node, soft=False) if place else "SPREAD"
-        self._options = {"num_cpus": 0, "num_gpus": gpus, "scheduling_strategy": where}
+        self._options: dict[str, Any] = {
+            "num_cpus": 0,
+            "num_gpus": gpus,
+            "scheduling_strategy": where,
+        }
+        self._options["runtime_env"] = {"env_vars": _SPARE_THE_SUPERVISOR}
         self._arguments = (launch, is_public, place.gpus if place else "")
         self._seconds = launch.timeout + _SPARE_SECONDS
         self._actor: Any = None
@@ -44,7 +51,7 @@ class RayVllm:
 
     def ending(self) -> str:
         try:
-            return self._get(self._actor.ending.remote())
+            return self._get(self._actor.ending.remote()) if self._actor else "vLLM was lost"
         except SkillriseError as error:
             return str(error)
 
