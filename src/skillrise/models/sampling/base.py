@@ -37,6 +37,14 @@ class SamplerConfig(Section):
         "while the batch's tokens fit, but responses under way may grow past the limit. Long "
         "responses are decoded from a copy of up to twice this size.",
     )
+    draft_tokens: int = Field(
+        default=32,
+        ge=0,
+        le=256,
+        description="Where a response copies its prompt, guess up to this many of its next tokens, "
+        "and check them in one pass. The response stays the same, up to rounding. With 0 nothing "
+        "is guessed.",
+    )
     merge_weights: bool = Field(
         default=True,
         description="On a CPU, sample Llama, Mistral and Qwen models from a second copy of the "

@@ -22,6 +22,8 @@ class Stream:
 
     tokens: list[int]
     slots: list[int] = field(default_factory=list)
+    guessed: int = 0
+    """So many of the last tokens are a guess. Logits are wanted before each, and after all."""
     cache: Any = None
     cached: int = 0
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 import torch
@@ -37,20 +37,20 @@ class TreeEngine:
         coming = sum(len(stream.tokens) - len(stream.slots) for stream in streams)
         if len(self._slot_of) + coming > self._evict_at:
             self._evict(streams)
-        branches: dict[Stream, Branch] = {}
+        branches: dict[Stream, list[Branch]] = {}
         decoding, scheduled = [], set[int]()
         for stream in sorted(streams, key=lambda stream: stream.tokens):
             one_more = len(stream.slots) == len(stream.tokens) - 1
-            new = self._place(stream)
-            if stream.slots[-1] not in scheduled:
-                # Logits are not cached, so a fully cached sequence recomputes its last token.
-                new = max(new, 1)
-                branches[stream] = Branch(np.array(stream.slots), stream.tokens[-new:])
-                scheduled.update(stream.slots[-new:])
+            # Logits are not cached, so a token that needs them is computed even if it is cached.
+            needed = max(self._place(stream), 1 + stream.guessed)
+            if own := _unscheduled(stream, needed, scheduled):
+                branches[stream] = own
+                scheduled.update(stream.slots[-needed:])
                 decoding += [stream] * one_more
-        in_lanes = self._seat(decoding, [branches[stream] for stream in decoding])
-        ordered = [branches.pop(stream) for stream in in_lanes] + list(branches.values())
-        tips = {stream.slots[-1] for stream in streams}
+        in_lanes = self._seat(decoding, [branches[stream][0] for stream in decoding])
+        ordered = [*chain(*map(branches.pop, in_lanes)), *chain(*branches.values())]
+        wanted = [slot for stream in streams for slot in stream.slots[-1 - stream.guessed :]]
+        tips = set(wanted)
         logits: dict[int, torch.Tensor] = {}
         for number, batch in enumerate(_within_budget(ordered, self._policy.token_budget)):
             slots = np.concatenate([branch.path[branch.start :] for branch in batch])
@@ -60,7 +60,7 @@ class TreeEngine:
             found = self._logits(self._policy.tree(batch, self._cache), rows)
             logits.update(zip(slots[rows].tolist(), found, strict=True))
             self.tokens_computed += len(slots)
-        return torch.stack([logits[stream.slots[-1]] for stream in streams])
+        return torch.stack([logits[slot] for slot in wanted])
 
     def _logits(self, tree: Tree, rows: Sequence[int]) -> torch.Tensor:
         policy = self._policy
@@ -112,6 +112,16 @@ class TreeEngine:
         # Responses can grow past the limit. Leave slack, or every token would cause a futile
         # eviction.
         self._evict_at = max(self._limit, len(live) + len(live) // 8)
+
+
+def _unscheduled(stream: Stream, count: int, scheduled: set[int]) -> list[Branch]:
+    """The stream's last `count` tokens, without those that another stream has in this pass."""
+    branches, end = [], len(stream.slots) - count
+    for is_taken, run in groupby(stream.slots[-count:], scheduled.__contains__):
+        start, end = end, end + len(list(run))
+        if not is_taken:
+            branches.append(Branch(np.array(stream.slots[:end]), stream.tokens[start:end]))
+    return branches
 
 
 def admissible(active: Sequence[Stream], waiting: Sequence[Stream], limit: int) -> int:

@@ -12,11 +12,16 @@ from skillrise.models.sampling.engines import RowEngine, TreeEngine, admissible
 from skillrise.models.sampling.response import Response
 from skillrise.types import Call, Prompt, Request
 
+# A pass with more tokens waits on arithmetic and not on memory, so a guess would gain nothing.
+_GUESSES_IN_A_PASS = 256
+_SHORTEST_GUESS = 4
+
 
 class LocalSampler:
     def __init__(self, policy: Policy, config: SamplerConfig, scheduler: Scheduler) -> None:
         self._policy, self._config, self._scheduler = policy, config, scheduler
         self.engine = TreeEngine(policy, config) if policy.uses_tree else RowEngine(policy)
+        self._draft_tokens = config.draft_tokens if policy.uses_tree else 0
         self._cached_version = policy.version
         self._waiting: list[Response] = []
         self._active: list[Response] = []
@@ -41,7 +46,7 @@ class LocalSampler:
     @explaining_memory(*SAMPLING)
     @torch.no_grad()
     def _advance(self) -> bool:
-        """Draw one more token for each response in the batch."""
+        """Draw at least one more token for each response in the batch."""
         if self._cached_version != self._policy.version:
             self.engine.clear()
             self._cached_version = self._policy.version
@@ -55,9 +60,13 @@ class LocalSampler:
         batch, self._waiting = self._active + self._waiting[:room], self._waiting[room:]
         if not batch:
             return False
-        logits = self.engine.next_logits([response.stream for response in batch]).cpu()
-        for response, row in zip(batch, logits, strict=True):
-            response.draw(row)
+        if (most := min(self._draft_tokens, _GUESSES_IN_A_PASS // len(batch))) >= _SHORTEST_GUESS:
+            for response in batch:
+                response.guess(most)
+        logits = self.engine.next_logits(streams := [response.stream for response in batch]).cpu()
+        parts = torch.split(logits, [1 + stream.guessed for stream in streams])
+        for response, rows in zip(batch, parts, strict=True):
+            response.draw(rows)
             if response.stop:
                 call = response.as_call(self._policy.version)
                 self._scheduler.release(self._tickets.pop(response), call)

@@ -7,8 +7,10 @@ import torch
 from skillrise.common.seeds import rng_for
 from skillrise.models.chat import Chat
 from skillrise.models.sampling.cache import Stream
+from skillrise.models.sampling.lookup import Lookup
 from skillrise.models.sampling.picking import pick
 from skillrise.models.sampling.restriction import Restriction
+from skillrise.models.tree import shared_length
 from skillrise.types import Call, Request, Stop, ToolCall
 
 
@@ -18,6 +20,7 @@ class Response:
         self._prompt_ids = chat.prompt_ids(request.prompt, bool(request.thinking_tokens))
         self.stream = Stream(list(self._prompt_ids))
         self.stop: Stop | None = None
+        self._lookup = Lookup(self._prompt_ids)
         self._rng = rng_for(*request.key)
         self._ids: list[int] = []
         self._logprobs: list[float] = []
@@ -30,7 +33,23 @@ class Response:
             self._insert(chat.template.thinking.opening)
         self._add_forced()
 
+    def guess(self, most: int) -> None:
+        """Puts up to `most` guessed tokens on the stream, for the next `draw` to check."""
+        if not self.next_allowed():
+            draft = self._lookup.draft(self.stream.tokens, min(most, self.tokens_left - 1))
+            self.stream.tokens += draft
+            self.stream.guessed = len(draft)
+
     def draw(self, logits: torch.Tensor) -> None:
+        """Draws a token, and more while the guess was right. The draws are those without it."""
+        stream = self.stream
+        known = len(stream.tokens) - stream.guessed
+        draft, stream.tokens[known:], stream.guessed = stream.tokens[known:], [], 0
+        while not self.stop and (drawn := stream.tokens[known:]) == draft[: len(drawn)]:
+            self._draw_one(logits[len(drawn)])
+        del stream.slots[known + shared_length(stream.tokens[known:], draft) :]
+
+    def _draw_one(self, logits: torch.Tensor) -> None:
         allowed = self.next_allowed()
         scores = logits if allowed is None else logits[list(allowed)]
         if self.request.temperature != 1:
