@@ -4,6 +4,7 @@
     python benchmarks/multi_turn.py
 
 Each measurement is stored as it ends, so a second run resumes.
+To repeat them, give another --results.
 """
 
 import argparse
@@ -17,26 +18,56 @@ from replay.apart import RESULTS, machine
 import skillrise
 from skillrise.commands.progress_bars import TerminalProgress
 from skillrise.common.seeds import seed_for
+from skillrise.common.storage.folder import RunFolder
 from skillrise.common.storage.records import read_trials
+from skillrise.runtime.metrics import tokens_computed
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 STORED = RESULTS / "multi-turn"
 ALL, SHOPPING_TASKS = 1000, 96
+ROWS = ("skillrise", "skillrise-retry", "grpo")
+TEN_TURNS, HOT = {"env.max_turns": 10}, {"eval.temperature": 1.0}
+BOTH_CONTROLS = {"eval.controls": ["withheld", "swapped"]}
 
 
-def evaluated(config: str, args: argparse.Namespace, settings: dict, **options) -> dict:
-    """Each row's episodes, by sequence. A step-0 row is the model after its warm start."""
+def trained(config: str, args: argparse.Namespace) -> Path:
     with TerminalProgress() as progress:
         run, own = args.out / config, {"model.threads": args.threads}
-        skillrise.train(EXAMPLES / f"{config}.toml", run, own, resume=True, progress=progress)
-        options |= {"baselines": False, "progress": progress}
-        skillrise.evaluate(run, own | settings, **{"checkpoint": "last"} | options)
-    newest = max(run.glob("eval*/*/result.json"), key=lambda file: file.stat().st_mtime).parent
+        return skillrise.train(
+            EXAMPLES / f"{config}.toml", run, own, resume=True, progress=progress
+        )
+
+
+def evaluated(run: Path, args: argparse.Namespace, settings: dict, **options) -> dict:
+    with TerminalProgress() as progress:
+        options = {"checkpoint": "last", "baselines": False, "progress": progress} | options
+        skillrise.evaluate(run, {"model.threads": args.threads} | settings, **options)
+    return _last_evaluation(run)
+
+
+def compared(row: str, args: argparse.Namespace) -> Path:
+    """Trains one row of the comparison, and evaluates it in repeat mode."""
+    settings = {"model.start_from": trained("alfworld-small", args), "compare.methods": [row]}
+    config, out = EXAMPLES / "alfworld-compare.toml", args.out / "alfworld-compare"
+    with TerminalProgress() as progress:
+        skillrise.compare(
+            config, out, settings | {"model.threads": args.threads}, progress=progress
+        )
+    return out / row / "seed-0"
+
+
+def _last_evaluation(run: Path, mode: str = "") -> dict:
+    """Each row's episodes, by sequence, and what the run's reinforcement learning cost."""
+    newest = max(
+        run.glob(f"eval*/*{mode}*/result.json"), key=lambda file: file.stat().st_mtime
+    ).parent
     rows = {}
     for file in sorted(newest.glob("*.jsonl.gz")):
         trials = [record.trial for record in read_trials(file)]
         rows[file.name.partition(".")[0]] = [list(map(_episode, t.episodes)) for t in trials]
-    return rows
+    steps = [row for row in RunFolder(run).metrics() if row["kind"] == "train"]
+    cost = {"steps": len(steps), "tokens": sum(map(tokens_computed, steps))}
+    return {"rows": rows, "episodes": sum(row["episodes"] for row in steps)} | cost
 
 
 def _episode(episode) -> dict:
@@ -47,7 +78,8 @@ def _episode(episode) -> dict:
         "family": episode.task.family,
         "score": round(episode.score, 4),
     }
-    return found | {"turns": len(episode.turns), "document": episode.document}
+    found |= {"turns": len(episode.turns), "first_action": episode.turns[0].action}
+    return found | {"document": episode.document}
 
 
 def scripted(config: str, split: str, player, episodes: int, args: argparse.Namespace) -> dict:
@@ -64,7 +96,7 @@ def scripted(config: str, split: str, player, episodes: int, args: argparse.Name
         }
         for e in played
     )
-    return {"script": [[each] for each in shown]}
+    return {"rows": {"script": [[each] for each in shown]}}
 
 
 def first_result(seen: list, actions) -> str:
@@ -75,21 +107,36 @@ def first_result(seen: list, actions) -> str:
     return f"click[{listed[1] if listed else 'buy now'}]"
 
 
-def _attempts(config: str, split: str, attempts: int, tasks: int, args, turns: int = 0) -> dict:
+def _attempts(config: str, split: str, attempts: int, tasks: int, args, more=()) -> dict:
     settings = {"eval.attempts": attempts, "eval.sequences": tasks}
-    settings |= {"env.max_turns": turns} if turns else {}
     settings |= {"eval.controls": ["withheld"]} if attempts > 1 else {}
-    return evaluated(config, args, settings, mode="repeat", split=split, controls=attempts > 1)
+    options = {"mode": "repeat", "split": split, "controls": attempts > 1}
+    return evaluated(trained(config, args), args, settings | dict(more), **options)
 
 
 def _house(args, **options) -> dict:
-    return evaluated("house-failures", args, {"eval.controls": ["withheld"]}, **options)
+    run = trained("house-failures", args)
+    return evaluated(run, args, {"eval.controls": ["withheld"]}, **options)
 
 
+def _repeat(row: str, args) -> dict:
+    return _last_evaluation(compared(row, args), "repeat")
+
+
+def _cross(row: str, args) -> dict:
+    run = trained("alfworld-small", args) if row == "start" else compared(row, args)
+    return evaluated(run, args, TEN_TURNS, controls=row != "grpo")
+
+
+_alfworld = partial(_attempts, "alfworld-small")
 PARTS = {
-    "alfworld-seen": partial(_attempts, "alfworld-small", "test", 3, ALL),
-    "alfworld-seen-10-turns": partial(_attempts, "alfworld-small", "test", 3, ALL, turns=10),
-    "alfworld-unseen": partial(_attempts, "alfworld-small", "validation", 1, ALL),
+    "alfworld-seen": partial(_alfworld, "test", 3, ALL),
+    "alfworld-unseen": partial(_alfworld, "validation", 1, ALL),
+    "alfworld-development": partial(_alfworld, "validation", 3, ALL, more=TEN_TURNS),
+    "alfworld-start-repeat": partial(_alfworld, "test", 3, ALL, more=TEN_TURNS | BOTH_CONTROLS),
+    "alfworld-start-hot": partial(_alfworld, "test", 3, ALL, more=TEN_TURNS | HOT),
+    **{f"alfworld-{row}-repeat": partial(_repeat, row) for row in ROWS},
+    **{f"alfworld-{row}-cross": partial(_cross, row) for row in ("start", *ROWS)},
     "alfworld-seen-teacher": partial(scripted, "alfworld-small", "test", "teacher", ALL),
     "alfworld-unseen-teacher": partial(scripted, "alfworld-small", "validation", "teacher", ALL),
     "house": _house,
@@ -111,7 +158,7 @@ def main() -> None:
     args.results.mkdir(parents=True, exist_ok=True)
     for name in args.parts:
         if not (file := args.results / f"{name}.json").exists():
-            found = {"rows": PARTS[name](args), "cpu": machine()["cpu"]}
+            found = PARTS[name](args) | {"cpu": machine()["cpu"]}
             file.write_text(json.dumps(found, separators=(",", ":")) + "\n")
         print(f"{name}: {file}", flush=True)
 

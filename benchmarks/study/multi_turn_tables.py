@@ -1,6 +1,7 @@
 """The tables of what benchmarks/multi_turn.py stored."""
 
 import json
+import re
 import statistics
 
 from replay.apart import RESULTS
@@ -9,7 +10,15 @@ from skillrise.common.stats import paired_gain, rate
 from skillrise.evaluation.tables import estimate_text
 from study.cells import table
 
-_WITHHELD = "document-withheld"
+_WITHHELD, _SWAPPED = "document-withheld", "document-swapped"
+_START = "alfworld-start-repeat"
+_MODELS = {
+    "start": "The warm start",
+    "skillrise": "`skillrise`",
+    "skillrise-retry": "`skillrise`, retrying",
+    "grpo": "`grpo`",
+}
+_NOTES = {"`THING is in …`": r"\w+ is in ", "`no THING in …`": r"no \w+ in "}
 _TYPES = {
     "pick_and_place_simple": "Pick",
     "look_at_obj_in_light": "Look",
@@ -20,9 +29,13 @@ _TYPES = {
 }
 
 
-def _sequences(name: str, withheld: bool = False) -> list[list[dict]]:
-    rows = json.loads((RESULTS / "multi-turn" / f"{name}.json").read_text())["rows"]
-    return next(own for row, own in rows.items() if (row == _WITHHELD) == withheld)
+def _stored(name: str) -> dict:
+    return json.loads((RESULTS / "multi-turn" / f"{name}.json").read_text())
+
+
+def _sequences(name: str, control: str = "") -> list[list[dict]]:
+    rows = _stored(name)["rows"]
+    return rows[control or next(row for row in rows if row not in (_WITHHELD, _SWAPPED))]
 
 
 def _won(sequences: list[list[dict]], start: int, stop: int) -> list[list[float]]:
@@ -52,7 +65,7 @@ def _alfworld() -> str:
 
 
 def _passes(name: str) -> str:
-    own, withheld = _sequences(name), _sequences(name, withheld=True)
+    own, withheld = _sequences(name), _sequences(name, _WITHHELD)
     rows = [
         [title, *(_rate(_won(sequences, 0, k)) for k in (1, 2, 3))]
         for title, sequences in (("Its own document", own), ("No document", withheld))
@@ -61,11 +74,71 @@ def _passes(name: str) -> str:
     return table(["With", "Pass@1", "Pass@2", "Pass@3"], [*rows, ["The lead", "", *leads]])
 
 
+def _compared() -> str:
+    def row(title: str, name: str, control: str = "", start: str = "") -> list[str]:
+        stored, own = _stored(name), _sequences(name, control)
+        cost = [f"{stored[each]:,}" for each in ("tokens", "episodes")]
+        before = _won(_sequences(_START, start), 0, 3)
+        lead = _lead(_won(own, 0, 3), before) if name != _START else ""
+        return [title, *cost, *(_rate(_won(own, 0, k)) for k in (1, 2, 3)), lead]
+
+    rows = [row(_MODELS[m], f"alfworld-{m}-repeat") for m in _MODELS if m != "grpo"]
+    rows.append(row("The warm start, no document", _START, _WITHHELD))
+    rows.append(row(_MODELS["grpo"], "alfworld-grpo-repeat", start=_WITHHELD))
+    heads = ["Model", "Tokens of RL", "Episodes", "Pass@1", "Pass@2", "Pass@3"]
+    return table([*heads, "What RL adds at Pass@3"], rows)
+
+
+def _controls() -> str:
+    names = {title: f"alfworld-{model}-repeat" for model, title in _MODELS.items()}
+    del names["`grpo`"]
+    names |= {"The warm start, at temperature 1": "alfworld-start-hot"}
+    names |= {"The warm start, with 30 turns": "alfworld-seen"}
+    names |= {"The warm start, on `valid_unseen`": "alfworld-development"}
+    rows = []
+    for title, name in names.items():
+        rows.append([title, _rate(own := _won(_sequences(name), 0, 3))])
+        for control in (_WITHHELD, _SWAPPED):
+            other = control in _stored(name)["rows"] and _won(_sequences(name, control), 0, 3)
+            rows[-1] += [_rate(other), _lead(own, other)] if other else ["", ""]
+    heads = ["Its own document", "No document", "The lead", "Another game's", "The lead"]
+    return table(["Pass@3", *heads], rows)
+
+
+def _positions() -> str:
+    rows = []
+    for model, title in _MODELS.items():
+        own = _sequences(name := f"alfworld-{model}-cross")
+        rows.append([title, *(_rate(_won(own, k, k + 1)) for k in range(3))])
+        for control in (_WITHHELD, _SWAPPED):
+            played = control in _stored(name)["rows"]
+            rows[-1].append(_lead(_later(own), _later(_sequences(name, control))) if played else "")
+    leads = ["Later games, over no document", "Over another sequence's"]
+    return table(["Model", "Game 1", "Game 2", "Game 3", *leads], rows)
+
+
+def _later(sequences: list[list[dict]]) -> list[list[float]]:
+    return [[each["score"] for each in own[1:]] for own in sequences]
+
+
+def _notes() -> str:
+    """The second attempts of the warm start, each beside the same attempt with no document."""
+    both = zip(_sequences(_START), _sequences(_START, _WITHHELD), strict=True)
+    pairs, rows = [(own[1], bare[1]) for own, bare in both if own[1:]], []
+    for title, form in _NOTES.items():
+        kept = [(own, bare) for own, bare in pairs if re.match(form, own["document"])]
+        followed = sum(f": {own['first_action']}." in own["document"] for own, _ in kept)
+        wins = (sum(each["score"] == 1 for each in side) for side in zip(*kept, strict=True))
+        rows.append([title, *map(str, (len(kept), followed, *wins))])
+    heads = ["Second attempts", "Began as it says", "Won with it", "Won without it"]
+    return table(["The note", *heads], rows)
+
+
 def _house() -> str:
     rows = {
         "After the warm start": _sequences("house-warm-start"),
         "After RL": _sequences("house"),
-        "After RL, no document": _sequences("house", withheld=True),
+        "After RL, no document": _sequences("house", _WITHHELD),
     }
     cells = [[name, *(_rate(_won(own, k, k + 1)) for k in range(6))] for name, own in rows.items()]
     return table(["Model", *(f"Task {k}" for k in range(1, 7))], cells)
@@ -89,8 +162,10 @@ def _webshop() -> str:
 
 TABLES = {
     "alfworld": _alfworld,
-    "alfworld attempts": lambda: _passes("alfworld-seen"),
-    "alfworld in ten turns": lambda: _passes("alfworld-seen-10-turns"),
+    "alfworld compared": _compared,
+    "alfworld controls": _controls,
+    "alfworld positions": _positions,
+    "alfworld notes": _notes,
     "house failures": _house,
     "house attempts": lambda: _passes("house-repeat"),
     "webshop": _webshop,
