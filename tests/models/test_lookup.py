@@ -11,18 +11,18 @@ from skillrise.types import Choices, Request
 
 
 def test_a_copy_is_followed_through_an_edit():
-    prompt = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3, 4, 11, 12, 13]
+    prompt = [*range(1, 21), *range(1, 9), 31, 32, 33]
     lookup, tokens = Lookup(prompt), list(prompt)
 
     def after(*more, most=9):
         tokens.extend(more)
         return lookup.draft(tokens, most)
 
-    assert after(1, 2, 3) == []
-    assert after(4) == [5, 6, 7, 8]
-    assert after(5, 6, most=2) == [7, 8]
+    assert after(*range(1, 8)) == []
+    assert after(8) == list(range(9, 17))
+    assert after(9, 10, most=2) == [11, 12]
     assert after(99) == []
-    assert after(1, 2, 3, 4) == [11, 12, 13]
+    assert after(*range(1, 9)) == [31, 32, 33]
 
 
 @pytest.mark.parametrize("settings", [{}, {"cache_tokens": 150}, {"merge_weights": False}])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 _KEY_TOKENS = 3
-_SHORTEST_COPY = 4  # after fewer copied tokens, a guess costs more than it saves
+_SHORTEST_COPY = 8  # after fewer copied tokens, a guess costs more than it saves
 
 
 class Lookup:
