@@ -413,9 +413,8 @@ def test_bad_data_is_an_error_with_the_fix(tmp_path, no_model):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["webshop", "webshop-short"])
 def test_the_shipped_configs_fit_the_data(data, name):
-    skillrise.check(
-        ROOT / "examples" / f"{name}.toml", {"env.data": data, "model.name": "tiny:llama"}
-    )
+    small = {"model.name": "tiny:llama", "scale.engine": "local"}
+    skillrise.check(ROOT / "examples" / f"{name}.toml", {"env.data": data} | small)
 
 
 def test_the_teacher_beats_buying_the_first_result_also_after_a_wrong_turn(env):

@@ -159,7 +159,7 @@ def steer(monkeypatch, chat, script):
         token = self.rest.pop(0)
         self._add(token, float((logits / self.request.temperature).log_softmax(0)[token]), None)
 
-    monkeypatch.setattr(Response, "draw", draw)
+    monkeypatch.setattr(Response, "_draw_one", draw)
 
 
 def play_grocer(monkeypatch, replies, settings=()):
@@ -259,7 +259,7 @@ def respond(chat, text, budget, choices=None):
     response = Response(Request("solve", "x", (0,), 9, 1.0, choices, budget), chat)
     rest = [*chat.text_ids(text), chat.end_id]
     while not response.stop:
-        response.draw(torch.full([258], -1e9).index_fill(0, torch.tensor(rest.pop(0)), 0))
+        response.draw(torch.full([1, 258], -1e9).index_fill(1, torch.tensor(rest.pop(0)), 0))
     return response.as_call(0)
 
 
