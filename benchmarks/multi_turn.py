@@ -20,7 +20,7 @@ from skillrise.commands.progress_bars import TerminalProgress
 from skillrise.common.seeds import seed_for
 from skillrise.common.storage.folder import RunFolder
 from skillrise.common.storage.records import read_trials
-from skillrise.runtime.metrics import tokens_computed
+from skillrise.runtime.metrics import tokens_spent
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 STORED = RESULTS / "multi-turn"
@@ -66,7 +66,7 @@ def _last_evaluation(run: Path, mode: str = "") -> dict:
         trials = [record.trial for record in read_trials(file)]
         rows[file.name.partition(".")[0]] = [list(map(_episode, t.episodes)) for t in trials]
     steps = [row for row in RunFolder(run).metrics() if row["kind"] == "train"]
-    cost = {"steps": len(steps), "tokens": sum(map(tokens_computed, steps))}
+    cost = {"steps": len(steps), "tokens": tokens_spent(steps)}
     return {"rows": rows, "episodes": sum(row["episodes"] for row in steps)} | cost
 
 

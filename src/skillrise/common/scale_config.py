@@ -116,6 +116,11 @@ class ScaleConfig(Section):
         return self.server_gpus or max(self.learners, 1)
 
     @property
+    def servers_take_turns(self) -> bool:
+        """Whether, on GPUs, the servers sleep during each update and leave it their cards."""
+        return bool(self.own_servers) and not (self.server_gpus or self.staleness)
+
+    @property
     def serves_from_memory(self) -> bool:
         """Whether the servers may read weights from this machine's shared memory."""
         return bool(self.own_servers) and not (self.ray_address or self.weights_folder)

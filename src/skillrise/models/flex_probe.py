@@ -12,7 +12,6 @@ _TOLERANCE = 0.05  # relative: well above bf16's rounding, and well below a wron
 
 def switch_to_flex(policy: Policy) -> str:
     """Compiles the kernel for a full pass, and checks it. Returns a notice if it is unusable."""
-    policy.flex = False
     try:
         error = max(_largest_error(policy, heads) for heads in policy.heads)
         obstacle = "" if error <= _TOLERANCE else "it gave other results"

@@ -42,9 +42,7 @@ def own_servers(
 
 def shares_card(config: RunConfig) -> bool:
     """Whether each server of our own takes turns with a learner on one GPU."""
-    scale = config.scale
-    apart = scale.servers or scale.server_gpus or scale.staleness
-    return not apart and choose_device(config.model.device) == "cuda"
+    return config.scale.servers_take_turns and choose_device(config.model.device) == "cuda"
 
 
 def longest_call(config: RunConfig, policy: Policy) -> int:

@@ -1,5 +1,6 @@
 """The training loop. Each step plays, credits, updates and records."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from skillrise.models.learner.samples import usable_samples
 from skillrise.models.out_of_memory import OutOfMemory
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.written import answering
-from skillrise.runtime.metrics import credit_metrics, has_spent, tokens_spent, trial_metrics
+from skillrise.runtime.metrics import credit_metrics, tokens_computed, tokens_spent, trial_metrics
 from skillrise.runtime.runtime import Runtime
 from skillrise.training.collector import Collector, Rollouts
 from skillrise.training.monitor import Monitor
@@ -46,6 +47,7 @@ class TrainLoop:
 
     def run(self, state: State | None) -> None:
         state = self._begin() if state is None else self._restore(state)
+        self._tokens = tokens_spent(self._writer.run.metrics())
         if self._is_last(state.step):
             return
         steps = range(state.step + 1, self._config.train.steps + 1)
@@ -54,7 +56,7 @@ class TrainLoop:
             self._backend.started(self._writer.run, self._learner, self._progress),
             Collector(self._runtime, steps, state.pass_rates) as collector,
         ):
-            self._monitor.begin(steps, tokens_spent(self._writer.run.metrics()))
+            self._monitor.begin(steps, self._tokens)
             for step in steps:
                 rollouts = collector.play()
                 started = time.monotonic()
@@ -69,7 +71,7 @@ class TrainLoop:
 
     def _is_last(self, step: int) -> bool:
         train = self._config.train
-        return step >= train.steps or has_spent(train.max_tokens, self._writer.run.metrics())
+        return step >= train.steps or self._tokens >= (train.max_tokens or math.inf)
 
     def _credit(self, rollouts: Rollouts) -> Credited:
         self._monitor.check(rollouts)
@@ -102,6 +104,7 @@ class TrainLoop:
         records = chain(*map(credited_records, count(), rollouts.groups, credited))
         write_trials(run.trials_file(step), records)
         self._writer.log({"kind": "train", "step": step} | metrics)
+        self._tokens += tokens_computed(metrics)
         self._monitor.remark_on(rollouts, metrics)
 
         version, last = self._policy.version, self._is_last(step)
@@ -110,7 +113,7 @@ class TrainLoop:
             state = self._validate(state, collector)
         if step % train.checkpoint_every == 0 or last or state.best_step == step:
             self._save(state)
-        self._monitor.advance(step, metrics)
+        self._monitor.advance(step, metrics, self._tokens)
         return state
 
     def _score(self, calls: Sequence[Call], prompts: Sequence[Prompt] = ()) -> list[Scored]:

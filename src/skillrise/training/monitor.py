@@ -12,7 +12,6 @@ from skillrise.runtime.metrics import (
     first_error,
     gap_notice,
     malformed_notice,
-    tokens_computed,
     why_no_signal,
 )
 from skillrise.training.collector import Rollouts
@@ -30,17 +29,18 @@ class Monitor:
 
     def begin(self, steps: range, tokens: int) -> None:
         """`tokens` were computed by the earlier steps."""
-        self._steps, self._steps_began, self._tokens = steps, time.monotonic(), tokens
+        self._steps, self._steps_began = steps, time.monotonic()
+        self._shown = self._done(steps.start - 1, tokens)
         if self._train.max_tokens:
-            self._progress.stage("training, in percent", 100, self._done(steps.start - 1))
+            self._progress.stage("training, in percent", 100, self._shown)
         else:
-            self._progress.stage("training", self._train.steps, steps.start - 1)
+            self._progress.stage("training", self._train.steps, self._shown)
 
-    def _done(self, step: int) -> int:
+    def _done(self, step: int, tokens: int) -> int:
         """Steps, or else the percent of whichever limit is nearer."""
         if not (limit := self._train.max_tokens):
             return step
-        return min(max(100 * step // self._train.steps, 100 * self._tokens // limit), 100)
+        return min(max(100 * step // self._train.steps, 100 * tokens // limit), 100)
 
     def check(self, rollouts: Rollouts) -> None:
         train, lost = self._train, not any(rollouts.intact)
@@ -61,10 +61,10 @@ class Monitor:
         if notice := crash_notice(trials):
             self._progress.note(f"Validation at step {step}: {notice}")
 
-    def advance(self, step: int, metrics: dict[str, Any]) -> None:
-        later, before = metrics["later_success"], self._done(step - 1)
-        self._tokens += tokens_computed(metrics)
-        for _ in range(before, self._done(step)):
+    def advance(self, step: int, metrics: dict[str, Any], tokens: int) -> None:
+        later, before = metrics["later_success"], self._shown
+        self._shown = self._done(step, tokens)
+        for _ in range(before, self._shown):
             self._progress.advance("" if later is None else f"later tasks won {later:.0%}")
         if self._steps.index(step) + 1 == _STEPS_BEFORE_ESTIMATE:
             self._warn_if_slow()

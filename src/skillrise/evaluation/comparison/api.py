@@ -21,7 +21,7 @@ from skillrise.evaluation.comparison.results import Comparison, Finished, compar
 from skillrise.runtime.code_digests import object_digests
 from skillrise.runtime.config import CompareConfig, RunConfig, TrainConfig
 from skillrise.runtime.config_loader import ConfigLoader, ConfigSource
-from skillrise.runtime.metrics import has_spent, tokens_computed
+from skillrise.runtime.metrics import has_spent, tokens_spent
 from skillrise.runtime.spending import sharing
 from skillrise.training.api import run_training
 from skillrise.types import Unit
@@ -110,7 +110,7 @@ def _finish(
                 step=result.step,
                 wins=row.by_sequence,
                 episodes=sum(each["episodes"] + each["measuring_episodes"] for each in steps),
-                tokens=sum(map(tokens_computed, steps)),
+                tokens=tokens_spent(steps),
                 seconds=sum(each["play_seconds"] + each["update_seconds"] for each in steps),
                 parts=row.parts,
                 turns=row.turns,

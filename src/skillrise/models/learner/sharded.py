@@ -55,16 +55,10 @@ class ShardedLearner(Learner):
                 copies[name].detach().copy_(gathered)
         return {name: copy.detach().numpy() for name, copy in copies.items()}
 
-    def save_weights(self, folder: Path) -> None:
+    def save_weights(self, folder: Path, rounded: bool = False) -> None:
         self.gather()
         if self._whole:
-            self._whole.save(folder)
-
-    def save_for_servers(self, folder: Path) -> None:
-        self.gather()
-        if self._whole:
-            self._whole.save(folder, rounded=True)
-        torch.cuda.empty_cache()
+            self._whole.save(folder, rounded)
 
     def save_optimizer(self, folder: Path) -> None:
         state = {key: _local(value) for key, value in self._optimizer_state().items()}

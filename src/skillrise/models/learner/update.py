@@ -138,11 +138,11 @@ class Learner:
     def output_is_finite(self) -> bool:
         return self._policy.output_is_finite()
 
-    def save_weights(self, folder: Path) -> None:
-        self._policy.save(folder)
+    def save_weights(self, folder: Path, rounded: bool = False) -> None:
+        self._policy.save(folder, rounded)
 
     def save_for_servers(self, folder: Path) -> None:
-        self._policy.save(folder, rounded=True)
+        self.save_weights(folder, rounded=True)
         torch.cuda.empty_cache()
 
     def save_optimizer(self, folder: Path) -> None:

@@ -31,6 +31,10 @@ class Shape:
     number_bytes: int
     """The size of one number in the compute dtype."""
 
+    @property
+    def weight_bytes(self) -> int:
+        return self.trained * _FP32 + self.frozen * self.number_bytes
+
     @classmethod
     def of(cls, policy: Policy) -> "Shape":
         config = policy.model.config.get_text_config()
@@ -106,7 +110,7 @@ def processes(config: RunConfig, shape: Shape, step: StepTokens | None) -> list[
         activations += gathered * (narrow + _FP32 * shape.trained / total)
     elif narrow < _FP32:  # autocast's copy of the trained weights
         activations += shape.trained * narrow
-    weights, ranks = shape.trained * _FP32 + shape.frozen * narrow, max(scale.learners, 1)
+    weights, ranks = shape.weight_bytes, max(scale.learners, 1)
     learner = Process(
         "each learner" if scale.learners else "learner",
         weights=weights / ranks,
@@ -144,8 +148,7 @@ def shared_card_bytes(scale: ScaleConfig, learner: Process, server: Process) -> 
 def host_bytes(config: RunConfig, shape: Shape) -> dict[str, float]:
     """Tensors in the main memory of a GPU run, if all of it is on one machine."""
     scale, narrow = config.scale, (shape.trained + shape.frozen) * shape.number_bytes
-    whole = shape.trained * _FP32 + shape.frozen * shape.number_bytes
-    sleeping = scale.own_servers if not (scale.server_gpus or scale.staleness) else 0
+    whole, sleeping = shape.weight_bytes, scale.own_servers * scale.servers_take_turns
     parts = {
         "a model being loaded or saved": whole,
         "rank 0's copy": whole * bool(scale.learners),

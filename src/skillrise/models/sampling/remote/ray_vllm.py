@@ -33,8 +33,8 @@ class RayVllm:
             "num_cpus": 0,
             "num_gpus": gpus,
             "scheduling_strategy": where,
+            "runtime_env": {"env_vars": _SPARE_THE_SUPERVISOR},
         }
-        self._options["runtime_env"] = {"env_vars": _SPARE_THE_SUPERVISOR}
         self._arguments = (launch, is_public, place.gpus if place else "")
         self._seconds = launch.timeout + _SPARE_SECONDS
         self._actor: Any = None
