@@ -10,11 +10,14 @@ import torch
 from skillrise.envs.instance import Instance
 from skillrise.models.merged import MergedModel
 from skillrise.models.policy import Policy
+from skillrise.models.sampling.compiled.model import CompiledModel
+from skillrise.models.sampling.engines import TreeEngine
 from skillrise.models.tree import Tree
 
 _MODEL = (
     (Policy, "forward"),
-    (MergedModel, "__init__"),
+    (TreeEngine, "_merge"),
+    (CompiledModel, "logits"),
     (MergedModel, "logits"),
     (torch.Tensor, "backward"),
     (torch.optim.AdamW, "step"),

@@ -26,6 +26,7 @@ from skillrise.models.learner.config import LearnerConfig
 from skillrise.models.learner.packing import cheapest_cuts
 from skillrise.models.learner.update import Learner
 from skillrise.models.merged import MergedModel, can_merge, dithered
+from skillrise.models.sampling import engines
 from skillrise.models.sampling.cache import Lanes
 from skillrise.models.sampling.picking import pick
 from skillrise.models.tiny import tiny_config, tiny_tokenizer
@@ -68,6 +69,7 @@ def test_long_responses_in_lanes_equal_the_naive_ones(
     name = saved(tmp_path, architecture, **changes)
     policy, naive = tiny_policy(name), tiny_policy(name, layout="rows")
     policy.products, policy.chat.end_ids = products, frozenset()
+    monkeypatch.setattr(engines, "kernel_for", lambda *_: None)
     seats, merged = counted(monkeypatch, Lanes, "seat"), counted(monkeypatch, MergedModel, "logits")
     asked = [Request("solve", f"{n % 5} " * 25, (n,), 5 + 13 * (n % 6), 1.0) for n in range(9)]
     calls, _ = sample(policy, asked, max_batch=4, cache_tokens=400, merge_weights=merge)

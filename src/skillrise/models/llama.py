@@ -23,7 +23,8 @@ def is_llama_like(model: Any) -> bool:
     )
 
 
-def gated(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+def gated(wide: Sequence[torch.Tensor]) -> torch.Tensor:
+    gate, up = wide
     return silu(gate) * up
 
 
@@ -56,7 +57,7 @@ class Layer:
         mixed = tree.attend(attention, query, key, value, attention.scaling, self.window)
         hidden = hidden + self.mix(mixed.flatten(1))
         wide = self.widen(_normed(stock.post_attention_layernorm, hidden))
-        return hidden + self.narrow(self.gated(*wide))  # type: ignore[no-any-return]
+        return hidden + self.narrow(self.gated(wide))  # type: ignore[no-any-return]
 
 
 def rotations(cos: torch.Tensor, sin: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

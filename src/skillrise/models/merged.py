@@ -1,17 +1,18 @@
 """A copy of a Llama-like model that is used only for sampling, on a CPU.
 
 A decoding pass has few tokens, so the overhead of each operation dominates. Here the adapters are
-merged in, projections of the same input are joined, and each matrix is reordered for MKL-DNN once.
+merged in, and projections of the same input are joined.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch.nn.functional import linear
 
 from skillrise.models.lean import plain_lora
-from skillrise.models.llama import Layer, is_llama_like, rotations
+from skillrise.models.llama import Layer, Step, gated, is_llama_like, rotations
 from skillrise.models.tree import Tree
 
 _USUAL_ROWS = 64
@@ -29,55 +30,59 @@ def can_merge(model: Any) -> bool:
 class MergedModel:
     """A snapshot of the current weights. Build a new one after each update."""
 
-    def __init__(self, model: Any, dtype: torch.dtype, windows: Sequence[int | None]) -> None:
-        self._decoder, self._dtype = model.get_decoder(), dtype
-        self._layers = [
-            _layer(layer, window, dtype)
-            for layer, window in zip(self._decoder.layers, windows, strict=True)
+    def __init__(
+        self, model: Any, dtype: torch.dtype, windows: Sequence[int | None], reorder: bool
+    ) -> None:
+        """`reorder` lays the matrices out for MKL-DNN, after which nothing else can read them."""
+        self.decoder, self.dtype = model.get_decoder(), dtype
+        joined = partial(Linear, dtype, reorder)
+        self.layers = [
+            _layer(layer, window, joined)
+            for layer, window in zip(self.decoder.layers, windows, strict=True)
         ]
-        self._head = _Linear([model.get_output_embeddings()], dtype)
+        self.head = joined(model.get_output_embeddings())
 
     @torch.inference_mode()
     def logits(self, tree: Tree, rows: Sequence[int]) -> torch.Tensor:
         inputs = tree.inputs()
-        hidden = self._decoder.embed_tokens(inputs["input_ids"][0])
-        turns = rotations(*self._decoder.rotary_emb(hidden, inputs["position_ids"]))
-        for layer in self._layers:
+        hidden = self.decoder.embed_tokens(inputs["input_ids"][0])
+        turns = rotations(*self.decoder.rotary_emb(hidden, inputs["position_ids"]))
+        for layer in self.layers:
             hidden = layer(hidden, turns, tree)
-        return self._head(self._decoder.norm(hidden[list(rows)])).float()
+        return self.head(self.decoder.norm(hidden[list(rows)])).float()
 
 
-def _layer(stock: Any, window: int | None, dtype: torch.dtype) -> Layer:
+def _layer(stock: Any, window: int | None, joined: Step) -> Layer:
     attention, mlp = stock.self_attn, stock.mlp
-    widen = _Linear([mlp.gate_proj, mlp.up_proj], dtype)
     return Layer(
         stock,
         window,
-        project=_Linear([attention.q_proj, attention.k_proj, attention.v_proj], dtype),
-        mix=_Linear([attention.o_proj], dtype),
-        widen=lambda inputs: widen(inputs).chunk(2, -1),
-        narrow=_Linear([mlp.down_proj], dtype),
+        project=joined(attention.q_proj, attention.k_proj, attention.v_proj),
+        mix=joined(attention.o_proj),
+        widen=joined(mlp.gate_proj, mlp.up_proj),
+        narrow=joined(mlp.down_proj),
+        gated=lambda both: gated(both.chunk(2, -1)),
     )
 
 
-class _Linear:
+class Linear:
     """Several linear layers that take the same input, joined into one."""
 
-    def __init__(self, modules: Sequence[Any], dtype: torch.dtype) -> None:
+    def __init__(self, dtype: torch.dtype, reorder: bool, *modules: Any) -> None:
         self._dtype = dtype
-        self._weight = torch.cat([_merged(module, dtype) for module in modules])
+        self.weight = torch.cat([_merged(module, dtype) for module in modules])
         biases = [module.bias.to(dtype) for module in modules if module.bias is not None]
-        self._bias = torch.cat(biases) if biases else None
-        ready = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        self.bias = torch.cat(biases) if biases else None
+        ready = reorder and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
         if ready and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _USUAL_ROWS)
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _USUAL_ROWS)
 
     def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
         inputs = inputs.to(self._dtype)
-        if not self._weight.is_mkldnn or not len(inputs):
-            return linear(inputs, self._weight.to_dense(), self._bias)
+        if not self.weight.is_mkldnn or not len(inputs):
+            return linear(inputs, self.weight.to_dense(), self.bias)
         outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            inputs, self._weight, self._bias, "none", [], ""
+            inputs, self.weight, self.bias, "none", [], ""
         )
         return outputs
 

@@ -114,12 +114,21 @@ class Cache:
     def store(
         self, layer: Any, key: torch.Tensor, value: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
+        held = self.with_room(layer, key, value)
+        for old, new in zip(held, (key, value), strict=True):
+            old.index_copy_(1, self.new_slots, new)
+        return held
+
+    def with_room(
+        self, layer: Any, key: torch.Tensor, value: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """A layer's keys and values, with room for every slot. The arguments give their shape."""
         held = self._layers.get(layer) or self._layers.setdefault(layer, [key[:, :0], value[:, :0]])
-        for index, new in enumerate((key, value)):
-            if (room := held[index].shape[1]) < self.size:
-                wanted = max(min(2 * self.size, self._limit), self.size + self.size // 8)
-                held[index] = torch.nn.functional.pad(held[index], (0, 0, 0, wanted - room))
-            held[index].index_copy_(1, self.new_slots, new)
+        if (room := held[0].shape[1]) < self.size:
+            wanted = max(min(2 * self.size, self._limit), self.size + self.size // 8)
+            for index, old in enumerate(held):
+                held[index] = old.new_empty(len(old), wanted, old.shape[2])
+                held[index][:, :room] = old
         return held[0], held[1]
 
     def in_lanes(

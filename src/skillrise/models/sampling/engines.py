@@ -11,10 +11,13 @@ from skillrise.models.merged import MergedModel, can_merge
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.base import SamplerConfig
 from skillrise.models.sampling.cache import Cache, Lanes, Stream, lane_width
+from skillrise.models.sampling.compiled.kernel import kernel_for
+from skillrise.models.sampling.compiled.model import CompiledModel
 from skillrise.models.tree import Branch, Tree, shared_length, split_branch
 
 _ROOT = -1
 _LANE_CELLS = 4  # attending to this many tokens in lanes costs as much as to one in the tree
+_COMPILED_TOKENS = 64  # a larger pass waits on arithmetic, which PyTorch does faster
 
 
 class TreeEngine:
@@ -32,8 +35,11 @@ class TreeEngine:
         self._evict_at = self._limit
         self._cache = Cache(self._limit, self._policy.products)
         self._merged: MergedModel | None = None
+        self._compiled: CompiledModel | None = None
 
     def next_logits(self, streams: Sequence[Stream]) -> torch.Tensor:
+        if self._merges and not self._merged:
+            self._merge()
         coming = sum(len(stream.tokens) - len(stream.slots) for stream in streams)
         if len(self._slot_of) + coming > self._evict_at:
             self._evict(streams)
@@ -47,43 +53,61 @@ class TreeEngine:
                 branches[stream] = own
                 scheduled.update(stream.slots[-needed:])
                 decoding += [stream] * one_more
-        in_lanes = self._seat(decoding, [branches[stream][0] for stream in decoding])
-        ordered = [*chain(*map(branches.pop, in_lanes)), *chain(*branches.values())]
+        batches, lane_rows = self._passes(branches, decoding)
         wanted = [slot for stream in streams for slot in stream.slots[-1 - stream.guessed :]]
         tips = set(wanted)
         logits: dict[int, torch.Tensor] = {}
-        for number, batch in enumerate(_within_budget(ordered, self._policy.token_budget)):
+        for number, batch in enumerate(batches):
             slots = np.concatenate([branch.path[branch.start :] for branch in batch])
             rows = [row for row, slot in enumerate(slots.tolist()) if slot in tips]
             self._cache.new_slots = torch.from_numpy(slots).to(self._policy.device)
-            self._cache.lane_rows = 0 if number else len(in_lanes)
+            self._cache.lane_rows = 0 if number else lane_rows
             found = self._logits(self._policy.tree(batch, self._cache), rows)
             logits.update(zip(slots[rows].tolist(), found, strict=True))
             self.tokens_computed += len(slots)
         return torch.stack([logits[slot] for slot in wanted])
 
-    def _logits(self, tree: Tree, rows: Sequence[int]) -> torch.Tensor:
-        policy = self._policy
-        if not self._merges:
-            return policy.tree_logits(tree, rows)
-        self._merged = self._merged or MergedModel(policy.model, policy.dtype, policy.windows)
-        return self._merged.logits(tree, rows)
+    def _merge(self) -> None:
+        model, dtype = self._policy.model, self._policy.dtype
+        kernel = kernel_for(model, dtype)
+        self._merged = MergedModel(model, dtype, self._policy.windows, reorder=not kernel)
+        self._compiled = CompiledModel(kernel, self._merged) if kernel else None
 
-    def _seat(self, streams: list[Stream], branches: Sequence[Branch]) -> list[Stream]:
+    def _passes(
+        self, branches: dict[Stream, list[Branch]], decoding: list[Stream]
+    ) -> tuple[list[list[Branch]], int]:
+        """The branches of each pass, and how many at the start of the first are in lanes."""
+        budget = self._policy.token_budget
+        tips = [branches[stream][0] for stream in decoding]
+        rest = [*chain(*(branches[stream] for stream in branches if stream not in decoding))]
+        if self._compiled and len(tips) <= _COMPILED_TOKENS:
+            self._cache.lanes = None
+            parts = [tips + rest] if _is_small(tips + rest) else [tips, rest]
+            return [batch for part in parts if part for batch in _within_budget(part, budget)], 0
+        if self._seat(decoding, tips):
+            return list(_within_budget(tips + rest, budget)), len(tips)
+        return list(_within_budget([*chain(*branches.values())], budget)), 0
+
+    def _logits(self, tree: Tree, rows: Sequence[int]) -> torch.Tensor:
+        if self._compiled and _is_small(tree.branches):
+            return self._compiled.logits(tree, self._cache, rows)
+        return (self._merged.logits if self._merged else self._policy.tree_logits)(tree, rows)
+
+    def _seat(self, streams: list[Stream], branches: Sequence[Branch]) -> bool:
         """Give these streams lanes, unless they share so much that the tree is cheaper."""
         if not streams:
-            return []
+            return False
         paths = [branch.path for branch in branches]
         tree = sum(map(len, paths)) - sum(shared_length(*pair) for pair in pairwise(paths))
         cells, cache = len(streams) * lane_width(streams), self._cache
         most = min(_LANE_CELLS * tree, 2 * self._limit)
         if cells > most or len(streams) > self._policy.token_budget:
             cache.lanes = None
-            return []
+            return False
         if not (cache.lanes and cache.lanes.suit(streams)):
             cache.lanes = Lanes(streams, self._policy.device)
         cache.lanes.seat(streams)
-        return streams
+        return True
 
     def _place(self, stream: Stream) -> int:
         """Give each of the stream's tokens a slot, and count those that are new."""
@@ -112,6 +136,10 @@ class TreeEngine:
         # Responses can grow past the limit. Leave slack, or every token would cause a futile
         # eviction.
         self._evict_at = max(self._limit, len(live) + len(live) // 8)
+
+
+def _is_small(branches: Sequence[Branch]) -> bool:
+    return sum(len(branch.tokens) for branch in branches) <= _COMPILED_TOKENS
 
 
 def _unscheduled(stream: Stream, count: int, scheduled: set[int]) -> list[Branch]:

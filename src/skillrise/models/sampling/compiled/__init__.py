@@ -1,0 +1,1 @@
+"""A compiled decoder layer, for the passes of a few tokens that sampling on a CPU is made of."""
