@@ -36,7 +36,7 @@ TRL_TUNING = {
 }
 _ROOT, _PEER = Path(__file__).parents[1], "benchmarks/replay/trl_peer.py"
 _RECORDING = ("benchmarks/replay/workloads.py", "examples/*.toml", "src/skillrise/agents/*.py")
-_OURS = ["src/skillrise/models/**/*.py", "src/skillrise/models/**/*.c"]
+_OURS = ["src/skillrise/models/**/*.py", "src/skillrise/models/**/*.[ch]"]
 _OURS += [f"benchmarks/replay/{name}.py" for name in ("arithmetic", "clock", "ours")]
 _TEST_DATA = os.environ.get("SKILLRISE_TEST_DATA", _ROOT.parent / "shared" / "data")
 

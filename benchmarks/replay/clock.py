@@ -10,7 +10,7 @@ import torch
 from skillrise.envs.instance import Instance
 from skillrise.models.merged import MergedModel
 from skillrise.models.policy import Policy
-from skillrise.models.sampling.compiled.model import CompiledModel
+from skillrise.models.sampling.compiled_model import CompiledModel
 from skillrise.models.sampling.engines import TreeEngine
 from skillrise.models.tree import Tree
 

@@ -1,10 +1,11 @@
-"""The compiled decoder layer, against the stock model of transformers."""
+"""The compiled kernels, against the stock model of transformers and plain PyTorch."""
 
 import math
 import platform
 import random
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,11 @@ from test_equivalence import plain_logprobs
 from test_fast_paths import counted, saved
 
 from skillrise.errors import Diverged
+from skillrise.models.compiled import build, layer, softmax
 from skillrise.models.sampling import engines
 from skillrise.models.sampling.base import SamplerConfig
 from skillrise.models.sampling.cache import Lanes, Stream
-from skillrise.models.sampling.compiled import kernel
-from skillrise.models.sampling.compiled.model import CompiledModel
+from skillrise.models.sampling.compiled_model import CompiledModel
 from skillrise.types import Request
 
 pytestmark = pytest.mark.skipif(
@@ -36,8 +37,9 @@ def compiler(monkeypatch):
     """Compiles with this command instead."""
 
     def use(*command):
-        monkeypatch.setattr(kernel, "_COMPILE", command)
-        monkeypatch.setattr(kernel, "_compiled", kernel._compiled.__wrapped__)
+        monkeypatch.setattr(build, "_COMPILE", command)
+        for module in (layer, softmax):
+            monkeypatch.setattr(module, "built", cache(build.built.__wrapped__))
 
     return use
 
@@ -74,7 +76,7 @@ def test_responses_have_the_stock_models_log_probabilities(
 def test_bf16_is_right_on_each_instruction_set(tmp_path, monkeypatch, compiler, processor):
     if processor.endswith("v3") and "avx2" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this processor has no AVX2")
-    compiler(*(part.replace("native", processor) for part in kernel._COMPILE))
+    compiler(*(part.replace("native", processor) for part in build._COMPILE))
     name = saved(tmp_path, "qwen3", initializer_range=0.1, **WIDE)
     assert_like_the_stock_model(name, monkeypatch, "bfloat16", tolerance=0.06)
 
@@ -126,3 +128,24 @@ def test_without_a_compiler_pytorch_draws_the_same_tokens(monkeypatch, compiler,
     passes = counted(monkeypatch, CompiledModel, "logits")
     assert [call.ids for call in sample(policy, varied(3))[0]] == expected
     assert not passes
+
+
+@pytest.mark.parametrize("has_compiler", [True, False])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-6), (torch.bfloat16, 0.02)])
+def test_the_softmax_and_its_gradient_are_autograds(compiler, has_compiler, dtype, tolerance):
+    if not has_compiler:
+        compiler("no-such-compiler")
+    assert bool(softmax.built("softmax.c", NARROW=int(dtype == torch.bfloat16))) == has_compiler
+    rng, generator = random.Random(0), torch.Generator().manual_seed(0)
+    for width in [*range(1, 50), 1000]:
+        scores, slopes = torch.randn(2, 3, 5, width, generator=generator).to(dtype)
+        scores = scores * rng.choice([1, 4, 64])
+        hidden = torch.rand(5, masked := rng.randrange(width), generator=generator) < 0.5
+        mask = torch.where(hidden, -math.inf, 0.0).to(dtype)
+        exact = scores.double().requires_grad_()
+        weights = (exact + torch.nn.functional.pad(mask, (width - masked, 0))).softmax(-1)
+        weights.backward(slopes.double())
+        softmax.softmax_in_place(scores, mask, slopes)
+        assert (scores - weights).abs().max() < tolerance
+        assert (slopes - exact.grad).abs().max() < tolerance
+        assert not scores[..., width - masked :][:, hidden].any()

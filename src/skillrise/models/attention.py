@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from skillrise.models.compiled.softmax import softmax_in_place
+
 
 @dataclass(frozen=True)
 class View:
@@ -35,7 +37,9 @@ def products(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, scale: float
 ) -> torch.Tensor:
     """Attention by plain matrix products, which use a CPU's bf16 instructions better."""
-    return _weights(query, key, mask, scale) @ value
+    weights = (query * scale) @ key.mT
+    softmax_in_place(weights, mask)
+    return weights @ value
 
 
 def by_blocks(
@@ -68,14 +72,6 @@ def _gathered(
     key: torch.Tensor, value: torch.Tensor, view: View
 ) -> tuple[torch.Tensor, torch.Tensor]:
     return key.index_select(1, view.slots), value.index_select(1, view.slots)
-
-
-def _weights(
-    query: torch.Tensor, key: torch.Tensor, mask: torch.Tensor, scale: float
-) -> torch.Tensor:
-    scores = (query * scale) @ key.mT
-    scores[..., scores.shape[-1] - mask.shape[-1] :] += mask
-    return torch.softmax(scores, -1, out=scores)
 
 
 class _Products(torch.autograd.Function):
@@ -113,10 +109,8 @@ class _Products(torch.autograd.Function):
                 of_outputs[0][:, view.rows].contiguous(),
             )
             keys, values = _gathered(key, value, view)
-            weights = _weights(rows, keys, view.mask, scale)
-            of_scores = torch.ops.aten._softmax_backward_data(
-                of_rows @ values.mT, weights, -1, weights.dtype
-            )
+            weights, of_scores = (rows * scale) @ keys.mT, of_rows @ values.mT
+            softmax_in_place(weights, view.mask, of_scores)
             of_query[:, view.rows] = of_scores @ keys
             for total, part in ((of_key, of_scores.mT @ rows), (of_value, weights.mT @ of_rows)):
                 part = part.transpose(0, 1).to(total.dtype, memory_format=torch.contiguous_format)

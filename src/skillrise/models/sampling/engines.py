@@ -7,12 +7,12 @@ from itertools import chain, groupby, pairwise
 import numpy as np
 import torch
 
+from skillrise.models.compiled.layer import kernel_for
 from skillrise.models.merged import MergedModel, can_merge
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.base import SamplerConfig
 from skillrise.models.sampling.cache import Cache, Lanes, Stream, lane_width
-from skillrise.models.sampling.compiled.kernel import kernel_for
-from skillrise.models.sampling.compiled.model import CompiledModel
+from skillrise.models.sampling.compiled_model import CompiledModel
 from skillrise.models.tree import Branch, Tree, shared_length, split_branch
 
 _ROOT = -1

@@ -1,60 +1,17 @@
 /* The layer of llama.py for a few tokens, which reads each weight and each cached key just once.
  *
- * Weights and the cache are bf16 if NARROW is 1, and all arithmetic is fp32. WIDTH, INNER, HEAD,
- * HEADS and KEY_HEADS give the model's shape, and COMMON is a power of two that divides its widths.
+ * WIDTH, INNER, HEAD, HEADS and KEY_HEADS give the model's shape, and MOST_LANES divides its widths.
  * A token's result depends neither on the other tokens in the pass nor on the number of threads.
  */
-#include <math.h>
-#include <omp.h>
-#include <stdint.h>
-#include <string.h>
+#include "vectors.h"
 
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+enum { GROUP = HEADS / KEY_HEADS, STATES = (HEADS + 2 * KEY_HEADS) * HEAD };
+/* The sums of TILE inputs with four rows fill half the registers. Memory is read AHEAD rows early. */
+enum { TILE = REGISTERS / 8, AHEAD = 8 };
 
-/* V floats fill a register, and TILE inputs against four rows fill all the registers. */
-#if defined __AVX512VL__
-enum { V = MIN(16, COMMON), TILE = 4 };
-#elif defined __AVX2__
-enum { V = MIN(8, COMMON), TILE = 2 };
-#else
-enum { V = 4, TILE = 4 };
-#endif
-enum { GROUP = HEADS / KEY_HEADS, STATES = (HEADS + 2 * KEY_HEADS) * HEAD, AHEAD = 8 };
-
-typedef float floats __attribute__((vector_size(4 * V), aligned(4), may_alias));
-typedef int32_t ints __attribute__((vector_size(4 * V)));
-typedef uint16_t halves __attribute__((vector_size(2 * V), aligned(2), may_alias));
-typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t order __attribute__((vector_size(16)));
-#define AT(pointer) (*(floats *)(pointer))
 
-#if NARROW
-typedef uint16_t stored;
-
-INLINE floats load(const stored *from) {
-    ints wide;
-#if defined __AVX2__ /* where GCC would widen each half of the register apart */
-    __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "m"(*(const halves *)from));
-#else
-    wide = __builtin_convertvector(*(const halves *)from, ints);
-#endif
-    return (floats)(wide << 16);
-}
-
-INLINE stored rounded(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, 4);
-    return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-#else
-typedef float stored;
-INLINE floats load(const stored *from) { return AT(from); }
-INLINE stored rounded(float value) { return value; }
-#endif
-
-/* These three structures are repeated in kernel.py. */
+/* These three structures are repeated in layer.py. */
 typedef struct {
     const stored *weight;
     const float *bias;
@@ -74,28 +31,6 @@ typedef struct {
     const float *cos, *sin;
     float *hidden, *inputs, *outputs, *scores;
 } Pass;
-
-INLINE floats choose(ints mask, floats yes, floats no) {
-    return (floats)((mask & (ints)yes) | (~mask & (ints)no));
-}
-
-/* Taylor's series after taking out a power of two. A NaN stays one, so that divergence shows. */
-INLINE floats exponential(floats x) {
-    const floats zero = {0};
-    x = choose(x < -87.f, zero - 87.f, choose(x > 87.f, zero + 87.f, x));
-    floats shifted = x * 1.44269504f + 0x1.8p23f, power = shifted - 0x1.8p23f;
-    floats rest = x - power * 0.693359375f + power * 2.12194440e-4f, sum = zero + 1;
-    UNROLL for (int n = 7; n; n--) sum = 1 + sum * (rest * (1.f / n));
-    return sum * (floats)((((ints)shifted + 127) & 0xff) << 23);
-}
-
-INLINE four folded(floats wide) {
-    four parts[V / 4];
-    memcpy(parts, &wide, sizeof wide);
-    UNROLL for (int half = V / 8; half; half /= 2)
-        UNROLL for (int n = 0; n < half; n++) parts[n] += parts[n + half];
-    return parts[0];
-}
 
 INLINE four pairs(four a, four b) {
     return __builtin_shuffle(a, b, (order){0, 2, 4, 6}) + __builtin_shuffle(a, b, (order){1, 3, 5, 7});
@@ -147,8 +82,7 @@ static __attribute__((noinline)) void product(const Linear *linear, int64_t heig
 static void normed(const float *states, const float *weight, int width, float epsilon, float *to) {
     floats squares = {0};
     for (int at = 0; at < width; at += V) squares += AT(states + at) * AT(states + at);
-    four sum = folded(squares);
-    float scale = 1 / sqrtf((sum[0] + sum[1] + sum[2] + sum[3]) / width + epsilon);
+    float scale = 1 / sqrtf(total(squares) / width + epsilon);
     for (int at = 0; at < width; at += V) AT(to + at) = AT(states + at) * scale * AT(weight + at);
 }
 
@@ -168,33 +102,16 @@ static void remember(const Layer *layer, const Pass *pass, int token) {
     }
     int64_t slot = pass->slots[pass->starts[token] + pass->lengths[token] - 1];
     for (int head = 0; head < KEY_HEADS; head++)
-        for (int at = 0; at < HEAD; at++) {
+        for (int at = 0; at < HEAD; at += V) {
             int64_t place = (head * layer->room + slot) * HEAD + at;
-            layer->keys[place] = rounded(states[(HEADS + head) * HEAD + at]);
-            layer->values[place] = rounded(states[(HEADS + KEY_HEADS + head) * HEAD + at]);
+            store(layer->keys + place, AT(states + (HEADS + head) * HEAD + at));
+            store(layer->values + place, AT(states + (HEADS + KEY_HEADS + head) * HEAD + at));
         }
 }
 
 INLINE void gather(const stored *cache, const int64_t *path, int64_t first, int64_t length,
                    const stored **rows) {
     for (int r = 0; r < 4; r++) rows[r] = cache + path[MIN(first + r, length - 1)] * HEAD;
-}
-
-/* Turns scores into weights that do not yet sum to 1, and returns their sum. */
-static float weighed(float *scores, int64_t length, float scale) {
-    floats best = (floats){0} - INFINITY, total = {0};
-    for (int64_t at = length; at % V; at++) scores[at] = -INFINITY;
-    for (int64_t at = 0; at < length; at += V)
-        best = choose(AT(scores + at) > best, AT(scores + at), best);
-    float top = -INFINITY;
-    for (int n = 0; n < V; n++) top = best[n] > top ? best[n] : top;
-    for (int64_t at = 0; at < length; at += V) {
-        floats below = (AT(scores + at) - top) * scale;
-        /* Tiny weights become zero, as their products would be slow denormals. */
-        total += AT(scores + at) = choose(below < -60.f, (floats){0}, exponential(below));
-    }
-    four sum = folded(total);
-    return sum[0] + sum[1] + sum[2] + sum[3];
 }
 
 /* One token's attention, for the heads that share one head of keys. */
@@ -228,6 +145,14 @@ static void attend(const Layer *layer, const Pass *pass, int token, int head) {
             AT(mixed + n * HEAD + part * V) = sums[n][part] / totals[n];
 }
 
+static void gated(const float *wide, float *to) {
+    const floats least = (floats){0} - 40;
+    for (int at = 0; at < INNER; at += V) {
+        floats gate = AT(wide + at), negated = larger(-larger(gate, least), least);
+        AT(to + at) = gate / (1 + exponential(negated)) * AT(wide + INNER + at);
+    }
+}
+
 static void add_outputs(const Pass *pass, int token) {
     for (int at = token * WIDTH; at < (token + 1) * WIDTH; at += V)
         AT(pass->hidden + at) += AT(pass->outputs + at);
@@ -254,11 +179,7 @@ void run_layer(const Layer *layer, const Pass *pass) {
             normed(hidden + token * WIDTH, layer->middle_norm, WIDTH, layer->epsilon, inputs + token * WIDTH);
         }
         product(&layer->widen, 2 * INNER, WIDTH, inputs, tokens, outputs);
-        FOR_EACH_TOKEN for (int at = 0; at < INNER; at += V) {
-            floats gate = AT(outputs + 2 * token * INNER + at);
-            floats up = AT(outputs + (2 * token + 1) * INNER + at);
-            AT(inputs + token * INNER + at) = gate / (1 + exponential(-gate)) * up;
-        }
+        FOR_EACH_TOKEN gated(outputs + 2 * token * INNER, inputs + token * INNER);
         product(&layer->narrow, WIDTH, INNER, inputs, tokens, outputs);
         FOR_EACH_TOKEN add_outputs(pass, token);
     }

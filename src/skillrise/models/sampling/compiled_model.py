@@ -1,4 +1,4 @@
-"""Runs the kernel over a merged model's weights and the sampler's cache."""
+"""Runs the compiled layer over a merged model's weights and the sampler's cache."""
 
 import ctypes
 import sys
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from skillrise.models.compiled import layer as kernel
+from skillrise.models.compiled.build import OVERHANG
 from skillrise.models.merged import Linear, MergedModel
 from skillrise.models.sampling.cache import Cache
-from skillrise.models.sampling.compiled import kernel
 from skillrise.models.tree import Tree
-
-_WIDEST_REGISTER = 16
 
 
 class CompiledModel:
@@ -36,7 +35,7 @@ class CompiledModel:
         tokens, threads = len(embedded), torch.get_num_threads()
         paths = [branch.path for branch in tree.branches]
         starts = np.cumsum([0, *map(len, paths[:-1])])
-        longest = max(map(len, paths)) + _WIDEST_REGISTER
+        longest = max(map(len, paths)) + OVERHANG
         widest = max(config.hidden_size, 2 * config.intermediate_size, 3 * heads * size)
         arrays = {
             "slots": torch.from_numpy(np.concatenate(paths)),

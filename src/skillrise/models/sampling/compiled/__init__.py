@@ -1,1 +1,0 @@
-"""A compiled decoder layer, for the passes of a few tokens that sampling on a CPU is made of."""
