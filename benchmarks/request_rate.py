@@ -70,17 +70,15 @@ def chat_body(text):
 
 
 def vllm_body(chat, text):
-    """vLLM sends the prompt's ids back too. The server puts them in for PROMPT."""
     ids = [*chat.text_ids(text), chat.end_id]
-    tokens, logprobs = chat.tokenizer.convert_ids_to_tokens(ids), [-random.random() for _ in ids]
+    tokens, logprobs = [f"token_id:{each}" for each in ids], [-random.random() for _ in ids]
     listed = {
         "text_offset": list(range(len(ids))),
         "token_logprobs": logprobs,
         "tokens": tokens,
         "top_logprobs": [{token: each} for token, each in zip(tokens, logprobs, strict=True)],
     }
-    choice = {"text": text, "logprobs": listed, "token_ids": ids, "prompt_token_ids": "PROMPT"}
-    return {"choices": [choice | {"finish_reason": "stop"}]}
+    return {"choices": [{"text": text, "logprobs": listed, "finish_reason": "stop"}]}
 
 
 class Server(asyncio.Protocol):
@@ -100,8 +98,6 @@ class Server(asyncio.Protocol):
             self.received = b""
             solves = re.search(rb'"max_tokens": ?%d\b' % SOLVE_TOKENS, body)
             reply = random.choice(self.turns) if solves else self.documents.pop()
-            prompt = body.partition(b'"prompt":')[2].partition(b"]")[0]
-            reply = reply.replace(b'"PROMPT"', prompt + b"]")
             asyncio.get_running_loop().call_later(
                 LATENCY, self.transport.write, HEAD % len(reply) + reply
             )

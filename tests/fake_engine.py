@@ -78,9 +78,13 @@ class FakeEngine(ThreadingHTTPServer):
         if allowed := body["allowed_token_ids"]:
             bias.fill_(-torch.inf)[allowed] = 0
         drawn = list(self.draw(model, body["prompt"], body["max_tokens"], body["seed"], bias, body))
+        as_ids = body.get("return_tokens_as_token_ids")
+        name = "token_id:{}".format if as_ids else self.tokenizer.decode
         choice = {
-            "token_ids": [token for token, _ in drawn],
-            "logprobs": {"token_logprobs": [logprob for _, logprob in drawn]},
+            "logprobs": {
+                "tokens": [name(token) for token, _ in drawn],
+                "token_logprobs": [logprob for _, logprob in drawn],
+            },
             "weight_versions": [{"version": self.label, "start": 0, "end": len(drawn)}],
         }
         return {"choices": [{"index": 0, "text": "", **choice}]}

@@ -44,7 +44,8 @@ class FreshTurns:
         self._see(start)
 
     def _see(self, seen: Observation | Outcome) -> None:
-        self._seen = replace(seen, actions=(*seen.actions, *self._macros)) if seen.actions else seen
+        more = seen.actions and self._macros
+        self._seen = replace(seen, actions=(*(seen.actions or ()), *self._macros)) if more else seen
 
     @property
     def choices(self) -> Choices | None:

@@ -109,6 +109,8 @@ def _checked(method: str, result: Any) -> Any:
 def _text(text: str) -> str:
     if not isinstance(text, str):
         raise TypeError(f"it returned {type(text).__name__} in place of text")
+    if type(text) is str and text.isascii():
+        return text
     return text.encode(errors="replace").decode()  # lone surrogates break tokenisers and JSON
 
 

@@ -59,6 +59,8 @@ def result_text(result: Any) -> str:
 
 def joined(outcomes: Sequence[Outcome]) -> Outcome:
     """Merges the outcomes of one turn's tool calls into one."""
+    if len(outcomes) == 1:
+        return outcomes[0]
     return replace(outcomes[-1], text="\n".join(outcome.text for outcome in outcomes))
 
 

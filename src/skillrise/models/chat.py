@@ -27,6 +27,8 @@ class Chat:
         return self._prompt_ids(prompt, thinking)
 
     def decode(self, ids: Sequence[int], markup: bool = False) -> str:
+        if (known := self.template.words.text(ids)) is not None:
+            return known
         text: str = self.tokenizer.decode(
             list(ids), skip_special_tokens=not markup, clean_up_tokenization_spaces=False
         )

@@ -59,7 +59,7 @@ class Template:
         try:
             if self._is_plain(conversation):
                 text = self._render(conversation, thinking, add_generation_prompt=True)
-                return self._words.ids(text)
+                return self.words.ids(text)
             text = self._render(conversation, thinking, cut=True, add_generation_prompt=True)
             return self._controls.ids(text)
         except (TemplateError, TypeError, ValueError) as error:
@@ -110,12 +110,12 @@ class Template:
         return self._own_calls(calls) or "\n".join(self._own_calls([call]) for call in calls)
 
     @cached_property
-    def _words(self) -> Words:
+    def words(self) -> Words:
         return Words(self._tokenizer)
 
     def _is_plain(self, conversation: Conversation) -> bool:
         return not conversation.tools and all(
-            not message.tool_calls and self._words.suits(message.text + message.reasoning)
+            not message.tool_calls and self.words.suits(message.text + message.reasoning)
             for message in conversation.messages
         )
 

@@ -5,6 +5,7 @@ Text is cut only at a gap: before a space that follows a visible ASCII character
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -41,6 +42,22 @@ class Words:
         for line in _LINE.findall(text):
             ids += self._lines[line]
         return tuple(ids)
+
+    def text(self, ids: Sequence[int]) -> str | None:
+        """The tokeniser's own text, or None unless each token is an ordinary one of whole letters."""
+        try:
+            return "".join(map(self._texts.__getitem__, ids))
+        except KeyError:
+            return None
+
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        if not self._is_exact:
+            return {}
+        added = self._tokenizer.added_tokens_decoder
+        ids = [each for each in self._tokenizer.get_vocab().values() if each not in added]
+        texts = zip(ids, self._core.decode_batch([[each] for each in ids]), strict=True)
+        return {each: text for each, text in texts if "\ufffd" not in text}
 
     def _line_ids(self, line: str) -> Sequence[int]:
         first, *later = _GAP.split(line)

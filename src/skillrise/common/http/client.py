@@ -61,6 +61,7 @@ class Endpoint:
         self._wire: Wire | None = None
         self._requests: set[asyncio.Task[Any]] = set()
         self._closing, self._is_closed = threading.Lock(), False
+        self._keeper: asyncio.Task[None] | None = None
 
     def complete(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> Completion:
         answer = self.submit(messages, **options)
@@ -98,12 +99,27 @@ class Endpoint:
 
     def call(self, route: str, body: dict[str, Any] | None, method: str = "POST") -> Future[Any]:
         """Any route from the server's root, unmetered. Gives the JSON, or else the text."""
-        return self._start(self._plain(method, _from_root(self._url, route), body))
+        return self._start(self._plain(method, route, body))
+
+    async def fetch(self, route: str, body: dict[str, Any] | None) -> Any:
+        """Like `call`, on the caller's event loop, which spares two hand-overs between threads.
+
+        The endpoint then serves that loop alone, and ends with it.
+        """
+        with self._closing:
+            if self._is_closed:
+                raise self._error(EndpointError, "was closed")
+            self._keeper = self._keeper or asyncio.create_task(self._until_cancelled())
+        return await self._plain("POST", route, body)
 
     def close(self) -> None:
         """Ends every request, whether queued, in flight or waiting to be retried."""
         with self._closing:
             self._is_closed = True
+        if self._keeper:
+            with contextlib.suppress(RuntimeError):  # its loop has ended
+                self._keeper.get_loop().call_soon_threadsafe(self._keeper.cancel)
+            return
         closed = asyncio.run_coroutine_threadsafe(self._shut_down(), background_loop("http"))
         with contextlib.suppress(TimeoutError):
             closed.result(_CLOSE_SECONDS)
@@ -118,8 +134,15 @@ class Endpoint:
     def _track(self) -> None:
         task = asyncio.current_task()
         assert task is not None
-        self._requests.add(task)
-        task.add_done_callback(self._requests.discard)
+        if task not in self._requests:
+            self._requests.add(task)
+            task.add_done_callback(self._requests.discard)
+
+    async def _until_cancelled(self) -> None:
+        try:
+            await asyncio.Future()
+        finally:
+            await self._shut_down()
 
     async def _chat(self, body: dict[str, Any], meter: Meter | None, retries: int) -> Completion:
         """The first request goes alone: it shows what the server refuses, and how it bills."""
@@ -190,8 +213,9 @@ class Endpoint:
             if settle:
                 settle(usage if exchange.is_billed else UNBILLED)
 
-    async def _plain(self, method: str, url: str, body: dict[str, Any] | None) -> Any:
+    async def _plain(self, method: str, route: str, body: dict[str, Any] | None) -> Any:
         self._track()
+        url = _from_root(self._url, route)
         content = None if body is None else _encoded(body)
         for failures in itertools.count(1):
             async with self._slots:
@@ -248,7 +272,7 @@ def _encoded(body: dict[str, Any]) -> bytes:
 
 def _json_or_text(text: str) -> Any:
     try:
-        return from_json(text)
+        return from_json(text, cache_strings=False)
     except ValueError:
         return text
 

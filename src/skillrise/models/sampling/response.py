@@ -1,6 +1,8 @@
 """A response while it is being sampled: first the thinking, if any, and then the answer."""
 
-from collections.abc import Iterable
+import random
+from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 
@@ -21,7 +23,6 @@ class Response:
         self.stream = Stream(list(self._prompt_ids))
         self.stop: Stop | None = None
         self._lookup = Lookup(self._prompt_ids)
-        self._rng = rng_for(*request.key)
         self._ids: list[int] = []
         self._logprobs: list[float] = []
         self._allowed: list[tuple[int, ...] | None] = []
@@ -49,6 +50,10 @@ class Response:
             self._draw_one(logits[len(drawn)])
         del stream.slots[known + shared_length(stream.tokens[known:], draft) :]
 
+    @cached_property
+    def _rng(self) -> random.Random:
+        return rng_for(*self.request.key)
+
     def _draw_one(self, logits: torch.Tensor) -> None:
         allowed = self.next_allowed()
         scores = logits if allowed is None else logits[list(allowed)]
@@ -58,13 +63,20 @@ class Response:
         self._add(index if allowed is None else allowed[index], logprob, allowed)
         self._add_forced()
 
-    def extend(self, drawn: Iterable[tuple[int, float]]) -> None:
+    def extend(self, ids: Sequence[int], logprobs: Sequence[float]) -> None:
         """Adds tokens that a server drew in one request.
 
         The rest are dropped once a token is forced or restricted, because they were drawn without
         that.
         """
-        for token, logprob in drawn:
+        plain = 0 if self._thinking or self._restriction else min(len(ids), self.tokens_left) - 1
+        if plain and self._chat.end_ids.isdisjoint(free := ids[:plain]):  # none needs a look
+            for tokens in (self.stream.tokens, self._ids, self._answer):
+                tokens += free
+            self._logprobs += logprobs[:plain]
+            self._allowed += [None] * plain
+            ids, logprobs = ids[plain:], logprobs[plain:]
+        for token, logprob in zip(ids, logprobs, strict=True):
             length, allowed = len(self._ids), self.next_allowed()
             self._add(token, logprob, allowed)
             self._add_forced()

@@ -2,13 +2,14 @@
 
 import asyncio
 import math
+import threading
 from contextlib import suppress
 from typing import Any
 
 from skillrise.common.http import ContextOverflow, Endpoint, EndpointConfig, EndpointError
 from skillrise.common.scale_config import ScaleConfig
 from skillrise.errors import Diverged, SkillriseError, UnusablePrompt
-from skillrise.models.sampling.remote.dialects import DIALECTS, Draw, Post, Weights
+from skillrise.models.sampling.remote.dialects import DIALECTS, Draw, Drawn, Post, Weights
 
 _COLDEST = 0.01
 _PROBES = 8
@@ -26,6 +27,8 @@ class Connection:
             concurrency=concurrency,
         )
         self._sampling = Endpoint(config)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._interrupted, self._replacing = False, threading.Lock()
         # A second client, which still works after `interrupt`, and gives up sooner on a dead
         # server.
         self._control = Endpoint(config.model_copy(update={"retries": 2}))
@@ -58,15 +61,17 @@ class Connection:
                 f"{weights.folder.parent} (scale.weights_folder)"
             ) from None
 
-    async def draw(self, draw: Draw, weights: Weights) -> list[tuple[int, float]]:
-        answer = self._sampling.call(*self._dialect.generate(draw, self._base, weights))
+    async def draw(self, draw: Draw, weights: Weights) -> Drawn:
+        with self._replacing:  # each play has an event loop of its own
+            if self._loop is not asyncio.get_running_loop() and not self._interrupted:
+                self._loop = asyncio.get_running_loop()
+                self._sampling = Endpoint(self._sampling.config)
         try:
-            reply = await asyncio.wrap_future(answer)
+            reply = await self._sampling.fetch(*self._dialect.generate(draw, self._base, weights))
         except ContextOverflow as error:
             raise UnusablePrompt(str(error)) from None
         try:
             drawn = self._dialect.read(reply)
-            first, _ = drawn.tokens[0]
         except (LookupError, TypeError, ValueError):
             raise EndpointError(
                 f"{self._url} gave no token ids with log-probabilities. Check scale.engine, and "
@@ -77,13 +82,13 @@ class Connection:
                 f"{self._url} does not sample with the weights that it was sent. It was "
                 "restarted, or another run is using it"
             )
-        if not all(logprob is not None and math.isfinite(logprob) for _, logprob in drawn.tokens):
+        if None in drawn.logprobs or not math.isfinite(sum(drawn.logprobs)):
             raise Diverged("the model's output is not finite")
-        if draw.allowed and first not in draw.allowed:
+        if draw.allowed and drawn.ids[0] not in draw.allowed:
             raise EndpointError(
                 f"{self._url} drew a token that was not allowed. Turn agent.restrict_actions off"
             )
-        return drawn.tokens
+        return drawn
 
     async def check_logprobs(self, weights: Weights) -> None:
         """Checks that the server's log-probabilities include the temperature.
@@ -92,7 +97,7 @@ class Connection:
         """
         probes = (Draw([100 + number], 1, _COLDEST, number) for number in range(_PROBES))
         answers = await asyncio.gather(*(self.draw(probe, weights) for probe in probes))
-        if max(tokens[0][1] for tokens in answers) < -1e-3:
+        if max(drawn.logprobs[0] for drawn in answers) < -1e-3:
             raise SkillriseError(
                 f"{self._url} reports log-probabilities from before the temperature and the "
                 f"restriction are applied. Start it {self._dialect.to_apply_temperature}"
@@ -103,6 +108,8 @@ class Connection:
 
     def interrupt(self) -> None:
         """Ends every draw, now and later. Any thread may call this."""
+        with self._replacing:
+            self._interrupted = True
         self._sampling.close()
 
     async def close(self) -> None:

@@ -1,5 +1,6 @@
 """What vLLM and SGLang are sent, and how their replies are read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -37,10 +38,14 @@ class Draw:
 
 @dataclass(frozen=True)
 class Drawn:
-    tokens: list[tuple[int, float]]
-    """Each token's id, with its log-probability."""
+    ids: Sequence[int]
+    logprobs: Sequence[float]
     whole_weights: set[str]
     """The versions of the full model's weights that the server says it sampled with."""
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.ids) == len(self.logprobs):
+            raise ValueError("each token needs a log-probability")
 
 
 class Dialect(Protocol):
@@ -86,16 +91,17 @@ class Vllm:
             "allowed_token_ids": draw.allowed,
             "watermarking": False,
             "logprobs": 0,
-            "return_token_ids": True,
+            "return_tokens_as_token_ids": True,  # return_token_ids would echo the prompt too
             "return_weight_versions": not weights.is_adapter,
             "cache_salt": weights.name,  # so that no prefix cached under other weights matches
         }
 
     def read(self, reply: Any) -> Drawn:
         choice = reply["choices"][0]
-        pairs = zip(choice["token_ids"], choice["logprobs"]["token_logprobs"], strict=True)
+        ids = "".join(choice["logprobs"]["tokens"]).split("token_id:")[1:]
+        logprobs = choice["logprobs"]["token_logprobs"]
         spans = choice.get("weight_versions") or ()
-        return Drawn(list(pairs), {span["version"] for span in spans})
+        return Drawn(list(map(int, ids)), logprobs, {span["version"] for span in spans})
 
     def load_whole(self, weights: Weights) -> list[Post]:
         reload = {"method": "reload_weights", "kwargs": {"weights_path": str(weights.folder)}}
@@ -132,8 +138,8 @@ class Sglang:
 
     def read(self, reply: Any) -> Drawn:
         facts = reply["meta_info"]
-        tokens = [(token, logprob) for logprob, token, *_ in facts["output_token_logprobs"]]
-        return Drawn(tokens, {facts["weight_version"]})
+        logprobs, ids, *_ = zip(*facts["output_token_logprobs"], strict=True)
+        return Drawn(ids, logprobs, {facts["weight_version"]})
 
     def load_whole(self, weights: Weights) -> list[Post]:
         body = {"model_path": str(weights.folder), "weight_version": weights.name}

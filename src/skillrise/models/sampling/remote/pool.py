@@ -15,7 +15,7 @@ from skillrise.common.http import EndpointError
 from skillrise.common.permissions import share_weights
 from skillrise.errors import SkillriseError
 from skillrise.models.sampling.remote.connection import Connection
-from skillrise.models.sampling.remote.dialects import Draw, Weights
+from skillrise.models.sampling.remote.dialects import Draw, Drawn, Weights
 from skillrise.models.sampling.remote.member import Member
 from skillrise.models.sources import is_adapter
 
@@ -72,7 +72,7 @@ class ServerPool:
             while self._written[0] is not newest:
                 shutil.rmtree(self._written.popleft().folder, ignore_errors=True)
 
-    async def draw(self, place: int, draw: Draw, weights: Weights) -> list[tuple[int, float]]:
+    async def draw(self, place: int, draw: Draw, weights: Weights) -> Drawn:
         """Asks the server for this `place`, or another while that one is lost."""
         while True:
             if (member := self.members[place % len(self.members)]).is_lost:

@@ -39,6 +39,6 @@ class RemoteSampler:
                 allowed=allowed,
             )
             drawn = await self.server_pool.draw(place, draw, weights)
-            self.tokens_drawn += len(drawn)
-            response.extend(drawn)
+            self.tokens_drawn += len(drawn.ids)
+            response.extend(drawn.ids, drawn.logprobs)
         return response.as_call(weights.version)
