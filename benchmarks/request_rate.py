@@ -1,6 +1,6 @@
 """How busy 256 episodes keep a server that takes 200 ms over each request.
 
-python benchmarks/request_rate.py [--routes chat vllm] [--repeats 3]
+python benchmarks/request_rate.py [--routes chat vllm] [--repeats 3] [--players 2]
 
 The rate is all the requests of a step, divided by the time from before its first reset to after its
 last reply, so the start and the end of the step count against it. The ideal is 256 / 0.2 s. The
@@ -17,7 +17,7 @@ import random
 import re
 import statistics
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -172,7 +172,7 @@ def chat_route(steps):
 
 
 @contextmanager
-def vllm_route(steps):
+def vllm_route(steps, players=0):
     """The policy as `train` samples it: token ids to and from /v1/completions."""
     from skillrise.models.loading import hollow_policy
     from skillrise.models.sampling.remote.connection import Connection
@@ -180,8 +180,10 @@ def vllm_route(steps):
     from skillrise.models.sampling.remote.member import Member
     from skillrise.models.sampling.remote.pool import ServerPool
     from skillrise.runtime.runtime import Runtime
+    from skillrise.training.players.team import Team
 
-    with planned({"model.name": MODEL, "scale.engine": "vllm"}) as setup:
+    scale = {"engine": "vllm", "players": players}
+    with planned({"model.name": MODEL, "scale": scale, "train.trials": TRIALS}) as setup:
         policy = hollow_policy(setup.config.model, "float32")
         with (
             server_url(partial(vllm_body, policy.chat), steps) as url,
@@ -193,10 +195,14 @@ def vllm_route(steps):
             server_pool.loaded = Weights("adapter", Path(), 0, is_adapter=True)
 
             def play(sequences, key):
-                groups = runtime.play(runtime.agent(1.0), sequences, TRIALS, key)
+                if players:
+                    groups = team.play_groups(sequences, key)
+                else:
+                    groups = runtime.play_groups(runtime.agent(1.0), sequences, TRIALS, key)
                 return [trial for group in groups for trial in group]
 
-            yield setup, play
+            with closing(Team(runtime, [])) if players else nullcontext() as team:
+                yield setup, play
             server_pool.on_all(Connection.close)
 
 
@@ -214,7 +220,7 @@ def measure(route, repeats):
             assert not any(each.fault for trial in trials for each in trial.curations)
             rates.append(len(calls) / seconds)
             costs.append(cpu / len(calls) * 1e6)
-            print(f"{route.__name__}: {rates[-1]:.0f} requests/s, {costs[-1]:.0f} us of CPU each")
+            print(f"{rates[-1]:.0f} requests/s, {costs[-1]:.0f} us of CPU each")
     return {
         "share_of_ideal": round(statistics.median(rates) * LATENCY / EPISODES, 3),
         "requests_per_second": [round(rate) for rate in rates],
@@ -229,8 +235,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--routes", nargs="+", choices=routes, default=list(routes))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--players", type=int, default=0, help="also vllm with so many players")
     options = parser.parse_args()
     results = {name: measure(routes[name], options.repeats) for name in options.routes}
+    if options.players:  # its CPU time is only that of the process that collects the trials
+        results["players"] = measure(partial(vllm_route, players=options.players), options.repeats)
     print(json.dumps({"ideal_requests_per_second": EPISODES / LATENCY, **results}))
 
 

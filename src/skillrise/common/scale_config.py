@@ -26,8 +26,16 @@ class ScaleConfig(Section):
         ge=0,
         le=1000,
         description="How many times a run resumes by itself from its last checkpoint after a rank "
-        "has died or hung, or the last of its own servers has ended. Each of its own servers is "
-        "also started again up to this many times.",
+        "has died or hung, or a player or the last of its own servers has ended. Each of its own "
+        "servers is also started again up to this many times.",
+    )
+    players: int = Field(
+        default=0,
+        ge=0,
+        le=1024,
+        description="The number of processes that share out each step's groups and `env.workers`, "
+        "for when one cannot keep the servers busy. They are Ray actors if the run uses Ray. With "
+        "0, the training process plays.",
     )
     ray_envs: bool = Field(
         default=False,
@@ -107,6 +115,10 @@ class ScaleConfig(Section):
     @property
     def samples_remotely(self) -> bool:
         return self.engine != "local"
+
+    @property
+    def uses_ray(self) -> bool:
+        return bool(self.learners or self.ray_envs or self.ray_address)
 
     @property
     def own_servers(self) -> int:

@@ -11,9 +11,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from skillrise.common.cluster import ray_cluster
+from skillrise.common.process.hosted import Child
 from skillrise.common.scale_config import ScaleConfig
 from skillrise.common.scheduler import Scheduler
 from skillrise.envs import find_environment
@@ -22,9 +23,6 @@ from skillrise.envs.instance import START, USE_TOOL, EnvCrash, Instance
 from skillrise.envs.process import RemoteInstance, portable
 from skillrise.errors import InputError, describe
 from skillrise.types import Key, Outcome, ToolCall
-
-if TYPE_CHECKING:
-    from skillrise.envs.actor import ActorInstance
 
 _CLOSE_SECONDS = 5
 _FILES_PER_WORKER = 8
@@ -40,14 +38,14 @@ class Worker:
     def __init__(
         self, config: EnvConfig, isolated: bool = False, scale: ScaleConfig | None = None
     ) -> None:
-        self._instance: Instance | RemoteInstance | ActorInstance
+        self._instance: Instance | RemoteInstance
         self._timeout, self._start_timeout = config.timeout, 0.0
         if scale and scale.ray_envs:
-            from skillrise.envs import actor
+            from skillrise.common.process.actor import Actor
 
-            self._instance, self._start_timeout = actor.ActorInstance(config), scale.timeout
+            self._instance, self._start_timeout = RemoteInstance(config, Actor), scale.timeout
         elif find_environment(config.name).isolated or (isolated and _is_portable(config)):
-            self._instance = RemoteInstance(config)
+            self._instance = RemoteInstance(config, Child)
         else:
             self._instance = Instance(config)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()

@@ -113,6 +113,8 @@ class Method(ABC):
     State. Many plays run at once, as coroutines on one event loop. With `scale.staleness` they run
     in another thread, while an earlier step is credited. So `play` and `credit` may read `self`,
     but must not change it. Change it only in `after_step`, and keep it with `save` and `restore`.
+    With `scale.players`, other processes play the groups, each with an instance of its own. It goes
+    through the checks, and before each step is given to `restore` what `save` has just written.
     In `play`, await only the agent, and run things side by side with `agent.together`.
 
     Keys. A key fixes the random draws of a call, which makes runs repeatable and resuming exact.

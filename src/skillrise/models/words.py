@@ -44,7 +44,7 @@ class Words:
         return tuple(ids)
 
     def text(self, ids: Sequence[int]) -> str | None:
-        """The tokeniser's own text, or None unless each token is an ordinary one of whole letters."""
+        """The tokeniser's own text, if each token is an ordinary one of whole characters."""
         try:
             return "".join(map(self._texts.__getitem__, ids))
         except KeyError:

@@ -162,9 +162,14 @@ class Runtime:
         return [played[start : start + trials] for start in range(0, len(played), trials)]
 
     def play_groups(
-        self, agent: Agent, sequences: Sequence[TaskSequence], trials: int, key: Key
+        self,
+        agent: Agent,
+        sequences: Sequence[TaskSequence],
+        trials: int,
+        key: Key,
+        only: range | None = None,
     ) -> list[list[Trial]]:
-        """One training group for each sequence, within the episode budget of `trials` plays."""
+        """A training group for each sequence, or `only` some, in the episodes of `trials` plays."""
         # A method with a library could store a revealed answer, and use it in a later step.
         if self.method.keeps_state():
             sequences = [tuple(replace(t, retried=True) for t in tasks) for tasks in sequences]
@@ -176,7 +181,7 @@ class Runtime:
                 sequences[group],
             )
 
-        return self.run(map(one, range(len(sequences))), lambda: None)
+        return self.run(map(one, range(len(sequences)) if only is None else only), lambda: None)
 
     def run(self, jobs: Iterable[Awaitable[T]], on_done: Callable[[], None]) -> list[T]:
         """Runs jobs side by side, within the limits on spending. Results keep their order."""

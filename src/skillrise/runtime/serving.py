@@ -2,7 +2,7 @@
 
 import shutil
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -34,8 +34,6 @@ def serve(
     name = f"skillrise-{seed_for(socket.gethostname(), str(run.path.resolve())):012x}"
     folder = _weights_home(config, run, policy).absolute() / name
     shutil.rmtree(folder, ignore_errors=True)
-    concurrency = min(2 * config.env.workers, 4096)  # curating needs no environment
-    connect = partial(Connection, scale=scale, concurrency=concurrency, adapter_prefix=name)
     server_pool, beneath = ServerPool(folder, shares_card(config), progress.note), None
 
     async def bring_up(server: Connection, weights: Weights) -> None:
@@ -56,7 +54,7 @@ def serve(
             beneath = server_pool.write(copy, policy.version)
         processes = stack.enter_context(own_servers(config, run, policy, learner.places))
         sources: Sequence[str | ServerProcess] = processes or scale.servers
-        members = [Member(source, connect, scale.restarts) for source in sources]
+        members = [Member(source, connector(config, name), scale.restarts) for source in sources]
         stack.callback(server_pool.on_all, Connection.close)
         try:
             server_pool.begin(members, bring_up)
@@ -68,6 +66,11 @@ def serve(
             if ending := _ending(processes):
                 raise PartLost(ending) from error
             raise
+
+
+def connector(config: RunConfig, prefix: str) -> Callable[[str], Connection]:
+    concurrency = min(2 * config.env.workers, 4096)  # curating needs no environment
+    return partial(Connection, scale=config.scale, concurrency=concurrency, adapter_prefix=prefix)
 
 
 def _ending(processes: Sequence[ServerProcess]) -> str:

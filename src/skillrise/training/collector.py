@@ -1,9 +1,10 @@
 """All the playing that training does: each step's rollouts, a method's own plays, validation."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from skillrise.envs.sequences import held_out_sequences, repeated_tasks
@@ -11,6 +12,7 @@ from skillrise.methods.base import TrainingStep
 from skillrise.models.sampling.remote.lookahead import Lookahead
 from skillrise.runtime.runtime import Runtime
 from skillrise.training.difficulty import order_by_measuring
+from skillrise.training.players.team import Team
 from skillrise.types import Task, Trial
 
 
@@ -41,18 +43,26 @@ class Collector:
     saved: a resume plays them again, with newer weights.
     """
 
-    def __init__(self, runtime: Runtime, steps: range, pass_rates: Mapping[str, float]) -> None:
+    def __init__(
+        self, runtime: Runtime, steps: range, pass_rates: Mapping[str, float], start: Sequence[Path]
+    ) -> None:
+        """`start` holds the run's starting weights."""
         self._runtime, self._backend = runtime, runtime.backend
         self._setup, self._config = runtime.setup, runtime.setup.config
         self._pass_rates = dict(pass_rates)
         self._ahead = Lookahead(self._play, steps, self._config.scale.staleness)
+        self._team = Team(runtime, start) if self._config.scale.players else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._backend.interrupt()
+        if self._team:
+            self._team.interrupt()
         self._ahead.close()
+        if self._team:
+            self._team.close()
 
     def play(self) -> Rollouts:
         """The rollouts of the next step."""
@@ -110,8 +120,11 @@ class Collector:
         self._backend.before_rollout()
         sequences = self._setup.training_sequences(train.groups, key[:-1], step)
         sequences, measured = order_by_measuring(runtime, sequences, self._pass_rates, key)
-        agent = runtime.agent(train.temperature)
-        groups = runtime.play_groups(agent, sequences, train.trials, key)
+        if self._team:
+            groups = self._team.play_groups(sequences, key)
+        else:
+            agent = runtime.agent(train.temperature)
+            groups = runtime.play_groups(agent, sequences, train.trials, key)
         costs = {
             "measuring_episodes": measured,
             "tokens_sampled": self._backend.tokens_sampled - sampled,

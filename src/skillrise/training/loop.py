@@ -50,11 +50,11 @@ class TrainLoop:
         self._tokens = tokens_spent(self._writer.run.metrics())
         if self._is_last(state.step):
             return
-        steps = range(state.step + 1, self._config.train.steps + 1)
+        steps, run = range(state.step + 1, self._config.train.steps + 1), self._writer.run
         self._step_of[self._policy.version] = state.step
         with (
-            self._backend.started(self._writer.run, self._learner, self._progress),
-            Collector(self._runtime, steps, state.pass_rates) as collector,
+            self._backend.started(run, self._learner, self._progress),
+            Collector(self._runtime, steps, state.pass_rates, run.weights(None)) as collector,
         ):
             self._monitor.begin(steps, self._tokens)
             for step in steps:

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+from skillrise.common.extras import require_extra
 from skillrise.common.http import Endpoint, EndpointConfig
+from skillrise.envs.process import portable
 from skillrise.errors import InputError
+from skillrise.methods import find_method
+from skillrise.methods.base import Method
 from skillrise.models.config import TINY_MODELS
 from skillrise.models.sampling.remote import own_vllm
 from skillrise.runtime.config import RunConfig
@@ -20,7 +24,7 @@ def check_scale(config: RunConfig) -> None:
 
 def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
     scale, model = config.scale, config.model
-    for name in ("servers", "staleness", "key_variable"):
+    for name in ("servers", "staleness", "key_variable", "players"):
         if getattr(scale, name) and not scale.samples_remotely:
             yield (
                 f"scale.{name}",
@@ -31,8 +35,16 @@ def _scale_faults(config: RunConfig) -> Iterator[tuple[str, str]]:
             "scale.server_gpus",
             'scale.server_gpus needs scale.engine = "vllm", scale.learners, and no scale.servers.',
         )
-    if scale.ray_address and not (scale.learners or scale.ray_envs):
-        yield "scale.ray_address", "nothing would run on Ray. Set scale.learners or scale.ray_envs."
+    if scale.ray_address and not (scale.learners or scale.ray_envs or scale.players):
+        keys = "scale.learners, scale.players or scale.ray_envs"
+        yield "scale.ray_address", f"nothing would run on Ray. Set {keys}."
+    if scale.players and (config.has_frozen_solver or getattr(config.env, "judge", None)):
+        why = "what a frozen solver or a judge spends is counted in one process"
+        yield "scale.players", f"{why}. Set scale.players = 0."
+    method = find_method(config.method.name)
+    if scale.players and method.keeps_state() and method.save is Method.save:
+        fix = "Give it save and restore, or set scale.players = 0."
+        yield "scale.players", f"players would never see what {config.method.name} learns. {fix}"
     if len({url.rstrip("/").removesuffix("/v1") for url in scale.servers}) < len(scale.servers):
         yield "scale.servers", "scale.servers names a server twice. Remove one."
     if scale.engine == "sglang" and not scale.servers:
@@ -59,6 +71,12 @@ def check_servers_usable(config: RunConfig) -> None:
     with config.blame("scale.key_variable", "scale.servers"):
         for url in scale.servers:  # reads the key, and sends nothing
             Endpoint(EndpointConfig(url=url, model=scale.engine, key_variable=scale.key_variable))
+    if scale.players:
+        with config.blame("scale.players"):  # these fail now if an object cannot be sent
+            portable(config.env)
+            portable(config.method)
+        if scale.uses_ray:
+            require_extra("ray", "ray")
     if scale.own_servers:
         with config.blame("scale.server_command", "scale.engine"):
             own_vllm.command(scale)

@@ -18,7 +18,7 @@ _SHUTDOWN_SECONDS = 5
 
 class Connection:
     def __init__(self, url: str, scale: ScaleConfig, concurrency: int, adapter_prefix: str) -> None:
-        self._url, self._dialect, self._prefix = url, DIALECTS[scale.engine], adapter_prefix
+        self.url, self._dialect, self._prefix = url, DIALECTS[scale.engine], adapter_prefix
         config = EndpointConfig(
             url=url,
             model=scale.engine,
@@ -32,14 +32,15 @@ class Connection:
         # A second client, which still works after `interrupt`, and gives up sooner on a dead
         # server.
         self._control = Endpoint(config.model_copy(update={"retries": 2}))
-        self._base = ""
+        self.base = ""
+        """The server's name for its model, once it has been greeted."""
 
     async def greet(self, context_tokens: int) -> None:
         base = (await self.models())[0]
-        self._base = base["id"]
+        self.base = base["id"]
         if (limit := base.get("max_model_len")) and limit < context_tokens:
             raise SkillriseError(
-                f"{self._url} takes {limit} tokens, but a call may hold {context_tokens}. Start it "
+                f"{self.url} takes {limit} tokens, but a call may hold {context_tokens}. Start it "
                 "with a longer context, or lower agent.max_prompt_tokens"
             )
 
@@ -67,26 +68,26 @@ class Connection:
                 self._loop = asyncio.get_running_loop()
                 self._sampling = Endpoint(self._sampling.config)
         try:
-            reply = await self._sampling.fetch(*self._dialect.generate(draw, self._base, weights))
+            reply = await self._sampling.fetch(*self._dialect.generate(draw, self.base, weights))
         except ContextOverflow as error:
             raise UnusablePrompt(str(error)) from None
         try:
             drawn = self._dialect.read(reply)
         except (LookupError, TypeError, ValueError):
             raise EndpointError(
-                f"{self._url} gave no token ids with log-probabilities. Check scale.engine, and "
+                f"{self.url} gave no token ids with log-probabilities. Check scale.engine, and "
                 "the server's version"
             ) from None
         if not weights.is_adapter and drawn.whole_weights != {weights.name}:
             raise EndpointError(
-                f"{self._url} does not sample with the weights that it was sent. It was "
+                f"{self.url} does not sample with the weights that it was sent. It was "
                 "restarted, or another run is using it"
             )
         if None in drawn.logprobs or not math.isfinite(sum(drawn.logprobs)):
             raise Diverged("the model's output is not finite")
         if draw.allowed and drawn.ids[0] not in draw.allowed:
             raise EndpointError(
-                f"{self._url} drew a token that was not allowed. Turn agent.restrict_actions off"
+                f"{self.url} drew a token that was not allowed. Turn agent.restrict_actions off"
             )
         return drawn
 
@@ -99,7 +100,7 @@ class Connection:
         answers = await asyncio.gather(*(self.draw(probe, weights) for probe in probes))
         if max(drawn.logprobs[0] for drawn in answers) < -1e-3:
             raise SkillriseError(
-                f"{self._url} reports log-probabilities from before the temperature and the "
+                f"{self.url} reports log-probabilities from before the temperature and the "
                 f"restriction are applied. Start it {self._dialect.to_apply_temperature}"
             )
 
@@ -115,7 +116,7 @@ class Connection:
     async def close(self) -> None:
         self.interrupt()
         with suppress(EndpointError, TimeoutError):
-            if self._base:
+            if self.base:
                 await asyncio.wait_for(self._unload_adapters(), _SHUTDOWN_SECONDS)
         self._control.close()
 
@@ -130,5 +131,5 @@ class Connection:
         """The base model, and then the adapters."""
         listed = await self.ask("/v1/models", None, "GET")
         if not (isinstance(listed, dict) and listed.get("data")):
-            raise EndpointError(f"{self._url} lists no model. Check scale.servers")
+            raise EndpointError(f"{self.url} lists no model. Check scale.servers")
         return list(listed["data"])

@@ -4,8 +4,10 @@ import asyncio
 import secrets
 import shutil
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import torch
 from safetensors import SafetensorError
@@ -22,6 +24,21 @@ from skillrise.models.sources import is_adapter
 Work = Callable[[Connection], Awaitable[object]]
 
 
+@dataclass(frozen=True)
+class Server:
+    url: str
+    base: str
+    is_lost: bool
+
+
+@dataclass(frozen=True)
+class Servers:
+    """All that another process needs to draw from a pool's servers."""
+
+    all: Sequence[Server]
+    loaded: Weights | None
+
+
 class ServerPool:
     """The learner's thread calls `offer`. The playing thread calls `take_newest` between steps."""
 
@@ -36,6 +53,27 @@ class ServerPool:
         self._written: deque[Weights] = deque()
         self.loaded: Weights | None = None
         self._asleep = self._interrupted = False
+        self.losses: dict[int, str] = {}
+        """Why each server was last given up, by its number."""
+
+    @classmethod
+    def using(cls, servers: Servers, connect: Callable[[str], Connection]) -> Self:
+        """A pool that only draws. The pool that `described` these servers manages them."""
+        pool = cls(Path())
+        pool.members = [Member(server.url, connect) for server in servers.all]
+        for member, server in zip(pool.members, servers.all, strict=True):
+            member.connection.base, member.is_lost = server.base, server.is_lost
+        pool.loaded = servers.loaded
+        return pool
+
+    def described(self) -> Servers:
+        servers = [Server(m.connection.url, m.connection.base, m.is_lost) for m in self.members]
+        return Servers(servers, self.loaded)
+
+    def adopt(self, losses: Mapping[int, str]) -> None:
+        """Gives up the servers that another process has given up."""
+        for number, why in losses.items():
+            self._lose(self.members[number], EndpointError(why))
 
     def write(self, save_weights: Callable[[Path], object], version: int) -> Weights:
         name = f"{self._folder.name}-{version}-{secrets.token_hex(4)}"
@@ -115,7 +153,7 @@ class ServerPool:
             return
         if self._interrupted or sum(not each.is_lost for each in self.members) == 1:
             raise error
-        member.is_lost = True
+        member.is_lost, self.losses[self.members.index(member)] = True, str(error)
         self._note(f"A server is lost, and the others take its work: {error}")
 
     async def _bring_back(self, member: Member, weights: Weights) -> None:

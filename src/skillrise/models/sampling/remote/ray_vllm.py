@@ -8,12 +8,11 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from skillrise.common.cluster import Place
+from skillrise.common.process.actor import SPARE_THE_SUPERVISOR
 from skillrise.errors import SkillriseError, describe
 from skillrise.models.sampling.remote.own_vllm import LOOPBACK, OwnVllm, ServerCommand
 
 _SPARE_SECONDS = 70  # beyond the time that the actor itself waits for the process
-# A dying actor would kill its child, which is the one that ends all of vLLM's processes.
-_SPARE_THE_SUPERVISOR = {"RAY_kill_child_processes_on_worker_exit": "0"}
 
 
 class _OnNode(OwnVllm):
@@ -33,7 +32,7 @@ class RayVllm:
             "num_cpus": 0,
             "num_gpus": gpus,
             "scheduling_strategy": where,
-            "runtime_env": {"env_vars": _SPARE_THE_SUPERVISOR},
+            "runtime_env": SPARE_THE_SUPERVISOR,
         }
         self._arguments = (launch, is_public, place.gpus if place else "")
         self._seconds = launch.timeout + _SPARE_SECONDS
