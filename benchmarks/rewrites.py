@@ -12,6 +12,7 @@ import json
 import tarfile
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from replay.apart import machine, store
@@ -41,10 +42,11 @@ def documents(source: Path, count: int) -> list[str]:
     return bodies[:: max(len(bodies) // count, 1)][:count]
 
 
-def timed(policy, requests: list[Request], draft_tokens: int) -> tuple[list, dict]:
+def timed(policy, requests: list[Request], batch: int, draft_tokens: int) -> tuple[list, dict]:
     """The prompts are read beforehand, since they are the same work either way."""
     scheduler = Scheduler()
-    sampler = LocalSampler(policy, SamplerConfig(draft_tokens=draft_tokens), scheduler)
+    config = SamplerConfig(draft_tokens=draft_tokens, max_batch=batch)
+    sampler = LocalSampler(policy, config, scheduler)
 
     def run(these: list[Request]) -> tuple[list, float]:
         started = time.thread_time()
@@ -66,7 +68,7 @@ def copied_share(calls: list, run: int = 8) -> float:
     return sum(found) / max(len(found), 1)
 
 
-def compare(policy, old: list[str], is_begun: bool, temperature: float) -> dict:
+def compare(policy, old: list[str], batch: int, is_begun: bool, temperature: float) -> dict:
     chat, prompts = policy.chat, {}
     for document in old:
         episode = Episode(Task("t"), document, GOAL, "", (), Ending.LOST)
@@ -77,10 +79,11 @@ def compare(policy, old: list[str], is_begun: bool, temperature: float) -> dict:
     requests = [
         Request("curate", p, (n,), REPLY_TOKENS, temperature) for n, p in enumerate(prompts)
     ]
-    calls, plain = timed(policy, requests, 0)
-    _, guessing = timed(policy, requests, SamplerConfig().draft_tokens)
+    calls, plain = timed(policy, requests, batch, 0)
+    _, guessing = timed(policy, requests, batch, SamplerConfig().draft_tokens)
     rates = [each["tokens"] / each["seconds"] for each in (guessing, plain)]
-    figures = {"begun": is_begun, "temperature": temperature, "copied": copied_share(calls)}
+    figures = {"batch": batch, "begun": is_begun, "temperature": temperature}
+    figures["copied"] = copied_share(calls)
     return figures | {"plain": plain, "guessing": guessing, "speedup": rates[0] / rates[1]}
 
 
@@ -88,14 +91,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("skills", type=Path)
     parser.add_argument("--model", default=ModelConfig().name)
-    parser.add_argument("--documents", type=int, default=8, help="how many are sampled at once")
+    parser.add_argument("--documents", type=int, default=8)
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8], help="sampled at once")
     parser.add_argument("--store", metavar="NAME", help="write benchmarks/results/NAME.json")
     args = parser.parse_args()
     config = ModelConfig(name=args.model, device="cpu", threads=1)
     policy = load_policy(config, hardware := choose_hardware(config), frozen=True)
     old, rows = documents(args.skills, args.documents), []
-    for is_begun, temperature in ((True, 0.1), (True, 0.7), (False, 1.0)):
-        rows.append(compare(policy, old, is_begun, temperature))
+    for batch, case in product(args.batches, ((True, 0.1), (True, 0.7), (False, 1.0))):
+        rows.append(compare(policy, old, batch, *case))
         print(json.dumps(rows[-1]), flush=True)
     if args.store:
         setup = {"model": args.model, "dtype": hardware.dtype, "documents": len(old)}

@@ -42,6 +42,7 @@ def test_right_and_wrong_guesses_give_the_plain_responses(monkeypatch, wrong_sha
         return [7 if rng.random() < wrong_share else token for token in ahead]
 
     monkeypatch.setattr(Lookup, "draft", draft)
+    monkeypatch.setattr(TreeEngine, "cheap_tokens", 256)
     monkeypatch.setattr(TreeEngine, "next_logits", lambda *a: passes.append(1) or next_logits(*a))
     guessed, _ = sample(policy, requests, **settings)
     for found, expected in zip(guessed, plain, strict=True):

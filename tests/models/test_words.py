@@ -105,3 +105,13 @@ def test_an_added_token_is_a_control_token_if_the_template_writes_it():
 @pytest.mark.parametrize("kind", SUITED | UNSUITED)
 def test_words_are_kept_only_where_that_is_exact(kind):
     assert Words(chat_of(kind).tokenizer).suits("Café 中\n") == (kind in SUITED)
+
+
+@pytest.mark.parametrize("kind", SUITED | UNSUITED)
+@given(st.lists(st.integers(0, 900), max_size=6), st.booleans())
+@settings(deadline=None)
+def test_tokens_have_the_tokenisers_own_text(kind, ids, markup):
+    chat = chat_of(kind)
+    options = {"skip_special_tokens": not markup, "clean_up_tokenization_spaces": False}
+    for each in (ids, [*chat.text_ids(" of the Work"), *ids], chat.text_ids("Café 中\n")):
+        assert chat.decode(each, markup) == chat.tokenizer.decode(list(each), **options)

@@ -37,6 +37,11 @@ class TreeEngine:
         self._merged: MergedModel | None = None
         self._compiled: CompiledModel | None = None
 
+    @property
+    def cheap_tokens(self) -> int:
+        """A pass with more tokens waits on arithmetic, not on memory, so guesses gain nothing."""
+        return 24 if self._compiled else 256
+
     def next_logits(self, streams: Sequence[Stream]) -> torch.Tensor:
         if self._merges and not self._merged:
             self._merge()
@@ -181,6 +186,8 @@ def _within_budget(branches: Sequence[Branch], budget: int) -> Iterator[list[Bra
 
 class RowEngine:
     """The reference and the fallback: it runs each sequence alone, on the model's own cache."""
+
+    cheap_tokens = 0
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy

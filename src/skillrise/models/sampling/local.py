@@ -12,8 +12,6 @@ from skillrise.models.sampling.engines import RowEngine, TreeEngine, admissible
 from skillrise.models.sampling.response import Response
 from skillrise.types import Call, Prompt, Request
 
-# A pass with more tokens waits on arithmetic and not on memory, so a guess would gain nothing.
-_GUESSES_IN_A_PASS = 256
 _SHORTEST_GUESS = 4
 
 
@@ -21,7 +19,6 @@ class LocalSampler:
     def __init__(self, policy: Policy, config: SamplerConfig, scheduler: Scheduler) -> None:
         self._policy, self._config, self._scheduler = policy, config, scheduler
         self.engine = TreeEngine(policy, config) if policy.uses_tree else RowEngine(policy)
-        self._draft_tokens = config.draft_tokens if policy.uses_tree else 0
         self._cached_version = policy.version
         self._waiting: list[Response] = []
         self._active: list[Response] = []
@@ -60,7 +57,8 @@ class LocalSampler:
         batch, self._waiting = self._active + self._waiting[:room], self._waiting[room:]
         if not batch:
             return False
-        if (most := min(self._draft_tokens, _GUESSES_IN_A_PASS // len(batch))) >= _SHORTEST_GUESS:
+        most = min(self._config.draft_tokens, self.engine.cheap_tokens // len(batch))
+        if most >= _SHORTEST_GUESS:
             for response in batch:
                 response.guess(most)
         logits = self.engine.next_logits(streams := [response.stream for response in batch]).cpu()
