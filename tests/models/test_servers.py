@@ -190,13 +190,17 @@ def is_alive(process):
 
 
 @pytest.mark.slow
-def test_train_starts_vllm_takes_turns_with_it_and_ends_it(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("learners", [0, 1])
+def test_train_starts_vllm_takes_turns_with_it_and_ends_it(model, tmp_path, monkeypatch, learners):
+    if learners:
+        pytest.importorskip("ray")
     monkeypatch.setattr("skillrise.runtime.own_servers.shares_card", lambda *_: True)
     monkeypatch.setattr("skillrise.runtime.serving.shares_card", lambda *_: True)
     settings = {
         "scale.server_command": FAKE_VLLM,
         "model.lora_rank": 12,
         "scale.server_memory": 0.25,
+        "scale.learners": learners,
     }
     run = train(model, tmp_path, "vllm", [], settings)
     assert_sampled_by(model, run, 2, 1)
