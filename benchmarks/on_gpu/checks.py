@@ -9,6 +9,7 @@ FLOAT32_TOLERANCE = 1e-3
 BFLOAT16_FACTOR, BFLOAT16_CEILING = 3, 0.5
 # A resume that loses the optimiser's state is off by about the length of a step.
 RESUME_TOLERANCE = 0.1
+NORM_TOLERANCE = 2**-4  # two steps of bfloat16 at the largest values
 SERVER_TOLERANCE = 0.2  # in nats a token, at which training itself warns
 
 
@@ -25,6 +26,12 @@ def failures(rows: Mapping[str, Row], device: str) -> Iterator[str]:
             yield f"{name}: the step had no gradient, or left the weights as they were"
         if any("cudnn" in kernel for kernel in row.get("attention", ())):
             yield f"{name}: the sampler uses cuDNN's attention"
+        if row.get("attention") == [] and device == "cuda":
+            yield f"{name}: the profile shows no attention kernel"
+        if not row.get("norm_gap", 0) <= NORM_TOLERANCE:
+            yield f"{name}: a norm differs by {row['norm_gap']:.2g} with and without gradient"
+        if "rank_host_gib" in row and not 0 < row["rank_host_gib"] < row["rank_host_limit_gib"]:
+            yield f"{name}: the rank's main memory was read as {row['rank_host_gib']:.1f} GiB"
         if len(row.get("norm_dtypes", ())) > 1:
             yield f"{name}: a norm has another dtype without gradient than with it"
         if row.get("flex_notice") and device == "cuda":

@@ -44,6 +44,9 @@ def measure_launch(model: Path, work: Work, folder: Path, vllm: list[str] | None
     train(model, work, run, watcher, {"scale.learners": 1} | served)
     names = ("play_seconds", "update_seconds", "sampler_gap")
     row = {name: last_step(run)[name] for name in names} | {"rank_host_gib": watcher.gib}
+    # CUDA's libraries and PyTorch, and at most two copies of the weights.
+    weights = sum(file.stat().st_size for file in model.glob("*.safetensors"))
+    row["rank_host_limit_gib"] = 8 + 2 * weights / 2**30
     shutil.rmtree(run)
     if watcher.restarts != bool(vllm):
         row["error"] = f"the run restarted {watcher.restarts} times"

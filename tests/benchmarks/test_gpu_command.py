@@ -54,3 +54,18 @@ def test_an_interrupted_command_leaves_the_finished_stages(run, out, monkeypatch
     result = json.loads(out.read_text())
     assert list(result["stages"]) == ["model", "float32 rows", "bfloat16 rows"]
     assert result["not_run"][0] == "bfloat16 flex"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"rank_host_gib": 135.0, "rank_host_limit_gib": 23.0},
+        {"rank_host_gib": 0.0, "rank_host_limit_gib": 23.0},
+        {"norm_gap": float("nan")},
+        {"attention": []},
+    ],
+)
+def test_a_finding_that_only_a_gpu_can_give_fails(run, row):
+    from on_gpu.checks import failures
+
+    assert len(list(failures({"stage": row}, "cuda"))) == 1

@@ -149,3 +149,13 @@ def test_the_softmax_and_its_gradient_are_autograds(compiler, has_compiler, dtyp
         assert (scores - weights).abs().max() < tolerance
         assert (slopes - exact.grad).abs().max() < tolerance
         assert not scores[..., width - masked :][:, hidden].any()
+
+
+def test_the_default_dtype_changes_nothing():
+    policy = tiny_policy()
+    expected = [call.ids for call in sample(policy, varied(3))[0]]
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        assert [call.ids for call in sample(policy, varied(3))[0]] == expected
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -1,7 +1,11 @@
 """Groups that are played in other processes, against the same run in one."""
 
+import json
 import os
+import subprocess
+import sys
 import threading
+from itertools import accumulate
 
 import pytest
 from fake_engine import FakeEngine
@@ -165,3 +169,65 @@ def test_what_players_cannot_do_is_refused_before_a_model_loads(model, tmp_path,
     ]:
         with pytest.raises(InputError, match=message):
             skillrise.check(SMOKE, settings)
+
+
+SCRIPT = """
+import json, os, pathlib, sys, threading, time
+import skillrise
+from skillrise import Environment, Observation, Outcome, Task
+
+LOG, STATE = pathlib.Path(sys.argv[1]), {"n": 0}
+
+class Data:
+    def level(self):
+        return STATE["n"]
+
+class Counted(Environment):
+    is_open = False
+
+    def tasks(self, split):
+        extra = {"lock": threading.Lock()} if "lock" in sys.argv else {}
+        return [Task(f"{split}{n}", "all", n, {"own": Data()} | extra) for n in range(4)]
+
+    def _log(self, step):
+        with LOG.open("a") as file:
+            print(step, file=file)
+
+    def reset(self, task):
+        if not self.is_open:
+            self.is_open = True
+            self._log(1)
+        return Observation("Say it.", "", max_turns=1)
+
+    def step(self, action):
+        return Outcome("", done=True)
+
+    def close(self):
+        if self.is_open:
+            self._log(-1)
+
+config = json.loads(sys.argv[2]) | {"env": {"name": Counted, "workers": 3}}
+skillrise.train(config, LOG.with_name("run"))
+STATE["n"] = 5
+print(Data().level())
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_environments_are_limited_and_closed_and_its_classes_are_kept(model, tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    with FakeEngine(model) as server:
+        config = {
+            "model": {"name": str(model)},
+            "agent": {"prompts": "terse", "max_solve_tokens": 3, "max_curate_tokens": 3},
+            "train": {"steps": 2, "groups": 2, "trials": 3, "tasks": 2, "validate_every": 1},
+            "scale": {"engine": "vllm", "servers": [server.url], "players": 2},
+        }
+        argv = [sys.executable, script, tmp_path / "log", json.dumps(config)]
+        refused, ran = (
+            subprocess.run([*argv, last], capture_output=True, text=True) for last in ("lock", "")
+        )
+    assert "a task's data cannot be sent to a player" in refused.stderr
+    assert ran.stdout == "5\n", ran.stderr
+    held = list(accumulate(map(int, (tmp_path / "log").read_text().split())))
+    assert (max(held), held[-1]) == (3, 0) and held.count(0) == 4

@@ -129,6 +129,8 @@ class EnvPool:
         self._waiting: list[tuple[Key, int, asyncio.Future[Worker]]] = []
         self._arrivals = itertools.count()
         self.leases = 0
+        self.make_room: Callable[[], None] = lambda: None
+        """Called before an environment is lent, in case other processes hold some open."""
         scheduler.register(self._lend)
         _allow_open_files(_FILES_PER_WORKER * config.workers)
         self._cluster = contextlib.ExitStack()
@@ -157,6 +159,11 @@ class EnvPool:
     def offers(self, method: str) -> bool:
         return hasattr(find_environment(self.config.name), method)
 
+    def rest(self) -> None:
+        """Closes the environments that are not in use. Others are opened when they are needed."""
+        close_workers(self._free)
+        self._free = []
+
     def close(self) -> None:
         with self._cluster:
             close_workers([*self._free, *self._lent])
@@ -167,6 +174,7 @@ class EnvPool:
         while self._waiting and len(self._lent) < self.config.workers:
             *_, ticket = heapq.heappop(self._waiting)
             if not ticket.cancelled():
+                self.make_room()
                 worker = self._free.pop() if self._free else Worker(self.config, scale=self._scale)
                 self._lent.add(worker)
                 self.scheduler.release(ticket, worker)

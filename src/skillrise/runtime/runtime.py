@@ -66,7 +66,7 @@ class Runtime:
         self._scheduler = Scheduler() if batches else EagerScheduler()
         with ExitStack() as stack:
             pool = EnvPool(config.env, self._scheduler, config.scale if policy else None)
-            self._pool = stack.enter_context(closing(pool))
+            self.pool = stack.enter_context(closing(pool))
             if policy:
                 from skillrise.runtime.backend import backend_for
 
@@ -103,7 +103,7 @@ class Runtime:
 
     @property
     def episodes_begun(self) -> int:
-        return self._pool.leases
+        return self.pool.leases
 
     def agent(self, temperature: float) -> Agent:
         """Solves with the user's agent or `[server]` if there is one, and else with the policy."""
@@ -209,7 +209,7 @@ class Runtime:
         frozen = self.servers.get(config.curating_server) or self.servers.get(config.server)
         sampler = self.backend.sampler if self.policy else frozen
         assert sampler
-        return Agent(config.agent, setup.style, sampler, self._pool, setup.env.rules, temperature)
+        return Agent(config.agent, setup.style, sampler, self.pool, setup.env.rules, temperature)
 
 
 def _account() -> CostMeter:

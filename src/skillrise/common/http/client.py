@@ -246,9 +246,11 @@ class Endpoint:
         await asyncio.sleep(0)  # a request that was sent just before has now started
         for request in self._requests:
             request.cancel()
-        await asyncio.gather(*self._requests, return_exceptions=True)
-        if self._wire:
-            await self._wire.close()
+        try:
+            await asyncio.gather(*self._requests, return_exceptions=True)
+        finally:  # the end of a caller's loop cancels this wait too
+            if self._wire:
+                await self._wire.close()
 
     def _error(
         self, kind: type[EndpointError], what: str, cause: Failure | None = None, url: str = ""

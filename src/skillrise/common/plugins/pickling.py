@@ -4,6 +4,7 @@ import io
 import sys
 import threading
 from importlib.machinery import PathFinder
+from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -17,6 +18,12 @@ _REGISTRY = threading.Lock()
 def pickled_whole(value: Any) -> bytes:
     """Pickles a value, including any code that the child could not import, for `pickle.loads`."""
     _Pickler(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
+
+
+def pickled_back(value: Any) -> bytes:
+    """The same for a reply. The parent's own classes go by name, as a copy would overwrite them."""
+    _Replier(buffer := io.BytesIO()).dump(value)
     return buffer.getvalue()
 
 
@@ -44,6 +51,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return super().reducer_override(value)
             finally:
                 cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Replier(_Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and "<locals>" not in value.__qualname__:
+            home = sys.modules.get(value.__module__)
+            if value.__module__ == "__main__" or not home:  # so it came from the parent
+                return _named, (value.__module__, value.__qualname__)
+        return super().reducer_override(value)
+
+
+def _named(module: str, name: str) -> Any:
+    return attrgetter(name)(sys.modules[module])
 
 
 def _is_code(value: Any) -> bool:

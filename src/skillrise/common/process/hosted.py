@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from skillrise.common.plugins.importing import keep_loaded
-from skillrise.common.plugins.pickling import pickled_whole
+from skillrise.common.plugins.pickling import pickled_back, pickled_whole
 from skillrise.common.process.children import end_child, start_child
 from skillrise.errors import SkillriseError
 
@@ -63,7 +63,7 @@ class Guest:
             )
         except SkillriseError as error:
             result = error
-        return pickled_whole(result)
+        return pickled_back(result)
 
     def _build(self, opening: bytes) -> Any:
         keep_loaded()

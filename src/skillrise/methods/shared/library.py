@@ -67,7 +67,8 @@ class WithLibrary(Method):
 
     def restore(self, checkpoint: Path | None) -> None:
         path = checkpoint / LIBRARY_FILE if checkpoint else self.config.library
-        self.library = starting_library(Path(path)) if path else Library()
+        earlier, self.library = self.library, starting_library(Path(path)) if path else Library()
+        self.library.reuse_vectors(earlier)  # a player restores before every step
         if not checkpoint:
             self.library.forget_method()
             if (entries := self.library.entries()) and not self.fitting(entries):

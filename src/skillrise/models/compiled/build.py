@@ -6,6 +6,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import torch
+
 OVERHANG = 64
 """The kernels write up to this many numbers past the end of a row of scores."""
 
@@ -25,3 +27,8 @@ def built(source: str, **constants: int) -> ctypes.CDLL | None:
             return ctypes.CDLL(str(library))
         except (OSError, subprocess.SubprocessError):
             return None
+
+
+def floats(*shape: int) -> torch.Tensor:
+    """Room for a kernel to write in, whatever PyTorch's default dtype and device are."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu")

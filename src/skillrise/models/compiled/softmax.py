@@ -4,7 +4,7 @@ from ctypes import c_int64, c_void_p
 
 import torch
 
-from skillrise.models.compiled.build import OVERHANG, built
+from skillrise.models.compiled.build import OVERHANG, built, floats
 
 
 def softmax_in_place(
@@ -16,9 +16,13 @@ def softmax_in_place(
     """
     given = [each for each in (scores, mask, of_weights) if each is not None]
     plain = all(e.is_cpu and e.is_contiguous() and e.dtype == scores.dtype for e in given)
-    suits = plain and mask.shape[:-1] == scores.shape[1:2]
+    suits = (
+        plain
+        and scores.dtype in (torch.float32, torch.bfloat16)
+        and mask.shape[:-1] == scores.shape[1:2]
+    )
     if suits and (kernel := built("softmax.c", NARROW=int(scores.dtype == torch.bfloat16))):
-        spare = torch.empty(threads := torch.get_num_threads(), 3, scores.shape[2] + OVERHANG)
+        spare = floats(threads := torch.get_num_threads(), 3, scores.shape[2] + OVERHANG)
         addresses = (e if e is None else e.data_ptr() for e in (scores, mask, of_weights, spare))
         sizes = (*scores.shape, mask.shape[1], threads)
         kernel.softmax(*map(c_void_p, addresses), *map(c_int64, sizes))

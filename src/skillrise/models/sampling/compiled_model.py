@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from skillrise.models.compiled import layer as kernel
-from skillrise.models.compiled.build import OVERHANG
+from skillrise.models.compiled.build import OVERHANG, floats
 from skillrise.models.merged import Linear, MergedModel
 from skillrise.models.sampling.cache import Cache
 from skillrise.models.tree import Tree
@@ -44,20 +44,20 @@ class CompiledModel:
             "cos": cos.float().contiguous(),
             "sin": sin.float().contiguous(),
             "hidden": embedded.float(),
-            "inputs": torch.empty(tokens, widest),
-            "outputs": torch.empty(tokens, widest),
-            "scores": torch.empty(threads, heads // key_heads, longest),
+            "inputs": floats(tokens, widest),
+            "outputs": floats(tokens, widest),
+            "scores": floats(threads, heads // key_heads, longest),
         }
         addresses = {name: each.data_ptr() for name, each in arrays.items()}
         work = kernel.Pass(tokens, longest, threads, **addresses)
-        nothing = torch.empty(key_heads, 0, size, dtype=self._merged.dtype)
+        nothing = floats(key_heads, 0, size).to(self._merged.dtype)
         for layer, own in zip(self._merged.layers, self._layers, strict=True):
             keys, values = cache.with_room(layer.stock.self_attn, nothing, nothing)
             own.keys, own.values, own.room = keys.data_ptr(), values.data_ptr(), keys.shape[1]
             self._library.run_layer(own, work)
         last = decoder.norm(arrays["hidden"][list(rows)])
         height = len(self._merged.head.weight)
-        logits = torch.empty(len(last), height + -height % 4)
+        logits = floats(len(last), height + -height % 4)
         self._library.run_head(
             self._head, height, last.data_ptr(), len(last), threads, logits.data_ptr()
         )

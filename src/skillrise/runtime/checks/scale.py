@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from skillrise.common.extras import require_extra
 from skillrise.common.http import Endpoint, EndpointConfig
+from skillrise.common.plugins.pickling import pickled_whole
 from skillrise.envs.process import portable
-from skillrise.errors import InputError
+from skillrise.errors import InputError, describe
 from skillrise.methods import find_method
 from skillrise.methods.base import Method
 from skillrise.models.config import TINY_MODELS
 from skillrise.models.sampling.remote import own_vllm
 from skillrise.runtime.config import RunConfig
+from skillrise.runtime.setup import Setup
 
 _MAX_VLLM_TEMPERATURE = 2
 
@@ -71,12 +73,24 @@ def check_servers_usable(config: RunConfig) -> None:
     with config.blame("scale.key_variable", "scale.servers"):
         for url in scale.servers:  # reads the key, and sends nothing
             Endpoint(EndpointConfig(url=url, model=scale.engine, key_variable=scale.key_variable))
-    if scale.players:
-        with config.blame("scale.players"):  # these fail now if an object cannot be sent
-            portable(config.env)
-            portable(config.method)
-        if scale.uses_ray:
-            require_extra("ray", "ray")
     if scale.own_servers:
         with config.blame("scale.server_command", "scale.engine"):
             own_vllm.command(scale)
+
+
+def check_players(setup: Setup) -> None:
+    """Fails now if something cannot be sent to them."""
+    if not (config := setup.config).scale.players:
+        return
+    if config.scale.uses_ray:
+        require_extra("ray", "ray")
+    with config.blame("scale.players"):
+        portable(config.env)
+        portable(config.method)
+        try:
+            pickled_whole(setup.splits["train"])
+        except Exception as error:
+            raise InputError(
+                f"a task's data cannot be sent to a player ({describe(error)}). Keep plain data "
+                "in it, or set scale.players = 0."
+            ) from None

@@ -16,7 +16,7 @@ from skillrise.runtime.checks.flags import (
     refuse_idle,
     refuse_unread,
 )
-from skillrise.runtime.checks.scale import check_scale, check_servers_usable
+from skillrise.runtime.checks.scale import check_players, check_scale, check_servers_usable
 from skillrise.runtime.config import LIMITS, RunConfig
 from skillrise.runtime.demonstrations import read_demonstrations
 from skillrise.runtime.setup import Setup
@@ -28,6 +28,7 @@ def check_training(setup: Setup) -> None:
     check_limits(setup.config)
     check_scale(setup.config)
     check_servers_usable(setup.config)
+    check_players(setup)
     with setup.config.blame("train.trackers"):
         check_trackers(train.trackers)
     with setup.config.blame("train.trials", "method.name"):

@@ -56,6 +56,9 @@ class Retriever:
         self._tables: dict[tuple[str | None, str | None], tuple[list[int], Any]] = {}
         self._as_of: object = None
 
+    def reuse_vectors(self, other: "Retriever") -> None:
+        self._vectors |= other._vectors
+
     def nearest(
         self, query: str, count: int, by: Retrieval, family: str | None, pool: str | None
     ) -> list[tuple[int, float]]:

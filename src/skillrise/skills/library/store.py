@@ -239,6 +239,10 @@ class Library:
             self._db.rows("DELETE FROM state")
             self._db.rows("UPDATE skills SET notes = '{}'")
 
+    def reuse_vectors(self, other: "Library") -> None:
+        """Spares embedding again the skills that `other` has already embedded."""
+        self._retriever.reuse_vectors(other._retriever)
+
     def freeze(self, frozen: bool = True) -> None:
         self._db.frozen = frozen
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,6 +34,8 @@ class Brief:
     weights: Sequence[Path]
     folder: Path
     """The working directory."""
+    variables: Mapping[str, str] = field(repr=False)
+    """The servers' key, which another node's environment may lack."""
 
 
 @dataclass(frozen=True)
@@ -59,18 +61,28 @@ class Player:
     def __init__(self, brief: Brief) -> None:
         with suppress(OSError):  # another node may lack it
             os.chdir(brief.folder)
+        os.environ.update(brief.variables)
         env, method = received(brief.env, find_environment), received(brief.method, find_method)
         self._config = RunConfig().model_copy(
             update={**brief.sections, "env": env, "method": method}
         )
-        self._open = ExitStack()  # never closed, as the process is killed
+        self._open = ExitStack()
         setup = self._open.enter_context(open_setup(self._config))
         setup.method.check_group(self._config.train.trials, self._config.train.tasks)
         setup.method.check_env(setup.env)
         policy = hollow_policy(self._config.model, "float32", brief.weights)
-        self._runtime = Runtime(setup, policy)
+        self._runtime = self._open.enter_context(Runtime(setup, policy))
 
-    def call(self, order: Order) -> Played:
+    def call(self, method: str, *args: Any) -> Any:
+        return getattr(self, method)(*args)
+
+    def rest(self) -> None:
+        self._runtime.pool.rest()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def play(self, order: Order) -> Played:
         try:
             with TemporaryDirectory() as folder, notices_to((notices := list[str]()).append):
                 for name, content in order.saved.items():

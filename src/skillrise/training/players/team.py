@@ -1,13 +1,15 @@
 """Starts the players, deals each step's groups out to them, and collects what they played."""
 
 import ipaddress
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from skillrise.common.cluster import ray_cluster
@@ -18,11 +20,14 @@ from skillrise.envs.sequences import TaskSequence
 from skillrise.errors import SkillriseError
 from skillrise.models.learner.base import PartLost
 from skillrise.models.sampling.remote.sampler import RemoteSampler
+from skillrise.runtime.config import RunConfig
 from skillrise.runtime.runtime import Runtime
-from skillrise.training.players.player import Brief, Order, Player
+from skillrise.training.players.player import Brief, Order, Played, Player
 from skillrise.types import Key, Trial
 
 T = TypeVar("T")
+
+_CLOSE_SECONDS = 10
 
 
 class Team:
@@ -32,36 +37,36 @@ class Team:
         sampler, config = runtime.backend.sampler, runtime.setup.config
         assert isinstance(sampler, RemoteSampler) and sampler.server_pool
         self._sampler, self._pool, self._method = sampler, sampler.server_pool, runtime.method
-        scale, count = config.scale, min(config.scale.players, config.train.groups)
-        env = config.env.model_copy(update={"workers": -(-config.env.workers // count)})
-        names = ("seed", "model", "agent", "train", "eval", "scale", "warm_start")
-        sections = {name: getattr(config, name) for name in names}
-        weights = [folder.absolute() for folder in weights]
-        brief = Brief(sections, portable(env), portable(config.method), weights, Path.cwd())
+        scale, self._envs = config.scale, runtime.pool
+        count = min(scale.players, config.train.groups, config.env.workers)
+        self._players: list[Hosted] = []
+        self._work: dict[Hosted, Future[Any]] = {}
+        self._timeout, self._hold_envs, self._interrupted = scale.timeout, False, False
+        self._dealing = threading.Lock()
         with ExitStack() as stack:
             if scale.uses_ray:
                 stack.enter_context(ray_cluster(scale.ray_address, scale.timeout))
-            self._players: list[Hosted] = []
-            for _ in range(count):
+            self._threads = stack.enter_context(ThreadPoolExecutor(count, "player"))
+            for number in range(count):
+                brief = _brief(config, len(range(number, config.env.workers, count)), weights)
                 host = self._actor() if scale.uses_ray else Child()
                 stack.callback(host.release)
                 self._players.append(Hosted(host, partial(Player, brief)))
-            self._threads = stack.enter_context(ThreadPoolExecutor(count, "player"))
-            stack.callback(self.interrupt)
-            self._results([self._threads.submit(p.start) for p in self._players], scale.timeout)
-            self.close = stack.pop_all().close
+            self._all(lambda _, player: player.start(), scale.timeout)
+            self._parts = stack.pop_all()
+        self._envs.make_room = self._rest  # so that at most env.workers are open in all
 
     def play_groups(self, sequences: Sequence[TaskSequence], key: Key) -> list[list[Trial]]:
         """The same groups as `Runtime.play_groups` would give."""
         count, saved, servers = len(self._players), self._saved(), self._pool.described()
-        shares = [range(first, len(sequences), count) for first in range(count)]
-        orders = (Order(sequences, share, key, servers, saved) for share in shares)
-        answers = self._results(
-            [
-                self._threads.submit(p.call, each)
-                for p, each in zip(self._players, orders, strict=True)
-            ]
-        )
+        self._envs.rest()
+        self._hold_envs = True
+
+        def play(number: int, player: Hosted) -> Any:
+            share = range(number, len(sequences), count)
+            return player.call("play", Order(sequences, share, key, servers, saved))
+
+        answers: list[Played] = self._all(play)
         for played in answers:
             self._sampler.tokens_drawn += played.tokens
             self._pool.adopt(played.lost)
@@ -70,8 +75,23 @@ class Team:
         return [answers[n % count].groups[n // count] for n in range(len(sequences))]
 
     def interrupt(self) -> None:
-        for player in self._players:
-            player.host.abort()
+        """Kills the players that are at work, and lets none begin. Any thread may call this."""
+        with self._dealing:
+            self._interrupted = True
+        for player, work in list(self._work.items()):
+            if not work.done():
+                player.host.abort()
+
+    def close(self) -> None:
+        """The idle players get a moment to close their environments."""
+        with self._parts:
+            self.interrupt()
+            wait([self._threads.submit(p.call, "close") for p in self._players], _CLOSE_SECONDS)
+
+    def _rest(self) -> None:
+        if self._hold_envs:
+            self._hold_envs = False
+            self._all(lambda _, player: player.call("rest"), self._timeout)
 
     def _actor(self) -> Host:
         from skillrise.common.process.actor import Actor
@@ -84,16 +104,33 @@ class Team:
             files = filter(Path.is_file, folder.rglob("*"))
             return {file.relative_to(folder): file.read_bytes() for file in files}
 
-    def _results(self, futures: list[Future[T]], seconds: float | None = None) -> list[T]:
-        done, pending = wait(futures, seconds, FIRST_EXCEPTION)
+    def _all(self, job: Callable[[int, Hosted], T], seconds: float | None = None) -> list[T]:
+        with self._dealing:
+            if self._interrupted:
+                raise SkillriseError("the players were interrupted")
+            self._work = {p: self._threads.submit(job, n, p) for n, p in enumerate(self._players)}
+        done, pending = wait(futures := self._work.values(), seconds, FIRST_EXCEPTION)
         try:
             for future in done:
                 future.result()
         except HostEnded as host:
             raise PartLost(f"a player's {host} ended") from None
         if pending:
-            raise SkillriseError(f"the players did not start in {seconds:g} s (scale.timeout)")
+            raise SkillriseError(f"the players gave no answer in {seconds:g} s (scale.timeout)")
         return [future.result() for future in futures]
+
+
+def _brief(config: RunConfig, workers: int, weights: Sequence[Path]) -> Brief:
+    names = ("seed", "model", "agent", "train", "eval", "scale", "warm_start")
+    key = config.scale.key_variable
+    return Brief(
+        sections={name: getattr(config, name) for name in names},
+        env=portable(config.env.model_copy(update={"workers": workers})),
+        method=portable(config.method),
+        weights=[folder.absolute() for folder in weights],
+        folder=Path.cwd(),
+        variables={key: os.environ[key]} if key else {},
+    )
 
 
 def _is_local(url: str) -> bool:
