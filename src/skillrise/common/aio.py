@@ -10,7 +10,14 @@ T = TypeVar("T")
 
 def run_to_end(main: Coroutine[Any, Any, T]) -> T:
     if not _inside_a_loop():
-        return asyncio.run(main)
+        results: list[T] = []
+
+        # Python 3.11 makes a repr of the main task's result, which for a step's trials is slow.
+        async def keep() -> None:
+            results.append(await main)
+
+        asyncio.run(keep())
+        return results[0]
     loop = asyncio.new_event_loop()
     task = loop.create_task(main)
 
