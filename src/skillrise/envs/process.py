@@ -7,7 +7,7 @@ from typing import Any
 
 from skillrise.common.config_base import Section
 from skillrise.common.plugins.references import references_in, with_references
-from skillrise.common.process.hosted import Host, Hosted, HostEnded
+from skillrise.common.process.hosted import Hosted, HostEnded, HostProcess
 from skillrise.envs import find_environment
 from skillrise.envs.base import EnvConfig
 from skillrise.envs.instance import START, EnvCrash, Instance
@@ -27,7 +27,7 @@ def received(portable: bytes, find: Callable[[str], Any]) -> Any:
 class RemoteInstance:
     """Stands in for an `Instance`. Calling `START` first keeps the start out of a call's time."""
 
-    def __init__(self, config: EnvConfig, host: Callable[[], Host]) -> None:
+    def __init__(self, config: EnvConfig, host: Callable[[], HostProcess]) -> None:
         build = partial(_instance, portable(config))
         self._hosted = Hosted(host(), build)
         self.abort, self.release = self._hosted.host.abort, self._hosted.host.release

@@ -1,4 +1,4 @@
-"""A `Host` that is a Ray actor, on any node of a cluster."""
+"""A `HostProcess` that is a Ray actor, on any node of a cluster."""
 
 import threading
 from typing import Any

@@ -18,7 +18,7 @@ class HostEnded(Exception):
     """The other process is gone. The message names it, as "process" or "actor"."""
 
 
-class Host(Protocol):
+class HostProcess(Protocol):
     def ask(self, request: bytes) -> bytes: ...
 
     def abort(self) -> None:
@@ -30,7 +30,7 @@ class Host(Protocol):
 class Hosted:
     """What `build` returns in the host. It must have a method `call`."""
 
-    def __init__(self, host: Host, build: Callable[[], Any]) -> None:
+    def __init__(self, host: HostProcess, build: Callable[[], Any]) -> None:
         self.host = host
         self._opening: bytes | None = pickle.dumps((sys.path, pickled_whole(build)))
 
@@ -73,7 +73,7 @@ class Guest:
 
 
 class Child:
-    """A `Host` on this machine. Pickle only ever crosses the pipe to our own child."""
+    """A `HostProcess` on this machine. Pickle only ever crosses the pipe to our own child."""
 
     def __init__(self) -> None:
         # Not multiprocessing: it would import the user's script again.

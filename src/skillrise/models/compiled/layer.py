@@ -14,20 +14,20 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
-class Linear(ctypes.Structure):
+class LinearStruct(ctypes.Structure):
     _fields_ = _fields(c_void_p, "weight bias")
 
 
-class Layer(ctypes.Structure):
+class LayerStruct(ctypes.Structure):
     _fields_ = (
-        _fields(Linear, "project mix widen narrow")
+        _fields(LinearStruct, "project mix widen narrow")
         + _fields(c_void_p, "input_norm query_norm key_norm middle_norm keys values")
         + _fields(c_int64, "room window")
         + _fields(c_float, "scale epsilon")
     )
 
 
-class Pass(ctypes.Structure):
+class PassStruct(ctypes.Structure):
     _fields_ = _fields(c_int64, "tokens longest threads") + _fields(
         c_void_p, "slots starts lengths cos sin hidden inputs outputs scores"
     )
@@ -50,7 +50,7 @@ def kernel_for(model: Any, dtype: torch.dtype) -> ctypes.CDLL | None:
         NARROW=int(dtype == torch.bfloat16),
     )
     if kernel:
-        layer, linear, work = map(ctypes.POINTER, (Layer, Linear, Pass))
+        layer, linear, work = map(ctypes.POINTER, (LayerStruct, LinearStruct, PassStruct))
         kernel.run_layer.argtypes = [layer, work]
         kernel.run_head.argtypes = [linear, c_int64, c_void_p, c_int64, c_int64, c_void_p]
     return kernel

@@ -49,7 +49,7 @@ class CompiledModel:
             "scores": floats(threads, heads // key_heads, longest),
         }
         addresses = {name: each.data_ptr() for name, each in arrays.items()}
-        work = kernel.Pass(tokens, longest, threads, **addresses)
+        work = kernel.PassStruct(tokens, longest, threads, **addresses)
         nothing = floats(key_heads, 0, size).to(self._merged.dtype)
         for layer, own in zip(self._merged.layers, self._layers, strict=True):
             keys, values = cache.with_room(layer.stock.self_attn, nothing, nothing)
@@ -63,11 +63,11 @@ class CompiledModel:
         )
         return logits[:, :height]
 
-    def _layer(self, layer: Any) -> kernel.Layer:
+    def _layer(self, layer: Any) -> kernel.LayerStruct:
         stock, attention = layer.stock, layer.stock.self_attn
         head_norms = (getattr(attention, name, None) for name in ("q_norm", "k_norm"))
         norms = (stock.input_layernorm, *head_norms, stock.post_attention_layernorm)
-        return kernel.Layer(
+        return kernel.LayerStruct(
             *map(self._linear, (layer.project, layer.mix, layer.widen, layer.narrow)),
             *(norm and self._address(norm.weight) for norm in norms),
             window=layer.window or sys.maxsize,
@@ -75,9 +75,9 @@ class CompiledModel:
             epsilon=stock.input_layernorm.variance_epsilon,
         )
 
-    def _linear(self, linear: Linear) -> kernel.Linear:
+    def _linear(self, linear: Linear) -> kernel.LinearStruct:
         bias = None if linear.bias is None else self._address(linear.bias)
-        return kernel.Linear(linear.weight.data_ptr(), bias)
+        return kernel.LinearStruct(linear.weight.data_ptr(), bias)
 
     def _address(self, vector: torch.Tensor) -> int:
         self._vectors.append(vector.detach().float().contiguous())

@@ -39,7 +39,7 @@ class Brief:
 
 
 @dataclass(frozen=True)
-class Order:
+class Assignment:
     sequences: Sequence[TaskSequence]
     groups: range
     key: Key
@@ -82,7 +82,7 @@ class Player:
     def close(self) -> None:
         self._open.close()
 
-    def play(self, order: Order) -> Played:
+    def play(self, order: Assignment) -> Played:
         try:
             with TemporaryDirectory() as folder, notices_to((notices := list[str]()).append):
                 for name, content in order.saved.items():
@@ -95,7 +95,7 @@ class Player:
         except Exception as error:  # a fault in the method, which a restart would only repeat
             raise SkillriseError(f"a player failed with {describe_with_place(error)}") from None
 
-    def _play(self, order: Order) -> Played:
+    def _play(self, order: Assignment) -> Played:
         runtime, train = self._runtime, self._config.train
         pool = ServerPool.using(order.servers, connector(self._config, ""))
         runtime.backend.sampler.server_pool = pool  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from skillrise.common.cluster import ray_cluster
 from skillrise.common.http.notices import NOTICES
-from skillrise.common.process.hosted import Child, Host, Hosted, HostEnded
+from skillrise.common.process.hosted import Child, Hosted, HostEnded, HostProcess
 from skillrise.envs.process import portable
 from skillrise.envs.sequences import TaskSequence
 from skillrise.errors import SkillriseError
@@ -22,7 +22,7 @@ from skillrise.models.learner.base import PartLost
 from skillrise.models.sampling.remote.sampler import RemoteSampler
 from skillrise.runtime.config import RunConfig
 from skillrise.runtime.runtime import Runtime
-from skillrise.training.players.player import Brief, Order, Played, Player
+from skillrise.training.players.player import Assignment, Brief, Played, Player
 from skillrise.types import Key, Trial
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class Team:
 
         def play(number: int, player: Hosted) -> Any:
             share = range(number, len(sequences), count)
-            return player.call("play", Order(sequences, share, key, servers, saved))
+            return player.call("play", Assignment(sequences, share, key, servers, saved))
 
         answers: list[Played] = self._all(play)
         for played in answers:
@@ -93,7 +93,7 @@ class Team:
             self._hold_envs = False
             self._all(lambda _, player: player.call("rest"), self._timeout)
 
-    def _actor(self) -> Host:
+    def _actor(self) -> HostProcess:
         from skillrise.common.process.actor import Actor
 
         return Actor(on_this_node=any(_is_local(each.url) for each in self._pool.described().all))

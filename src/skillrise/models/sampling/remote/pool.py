@@ -25,7 +25,7 @@ Work = Callable[[Connection], Awaitable[object]]
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerState:
     url: str
     base: str
     is_lost: bool
@@ -35,7 +35,7 @@ class Server:
 class Servers:
     """All that another process needs to draw from a pool's servers."""
 
-    all: Sequence[Server]
+    all: Sequence[ServerState]
     loaded: Weights | None
 
 
@@ -67,7 +67,9 @@ class ServerPool:
         return pool
 
     def described(self) -> Servers:
-        servers = [Server(m.connection.url, m.connection.base, m.is_lost) for m in self.members]
+        servers = [
+            ServerState(m.connection.url, m.connection.base, m.is_lost) for m in self.members
+        ]
         return Servers(servers, self.loaded)
 
     def adopt(self, losses: Mapping[int, str]) -> None:
