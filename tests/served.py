@@ -21,6 +21,7 @@ SMALL_RUN = {
     "learner.entropy_bonus": 0.1,  # so that every step changes the weights
     "train.temperature": 1.3,
     "train.steps": 2,
+    "train.keep_every": 1,
     "train.groups": 2,
     "train.trials": 2,
     "train.tasks": 2,

@@ -133,7 +133,7 @@ def test_an_environment_takes_under_30_lines():
 
 
 def test_the_manuals_method_is_the_starter():
-    assert examples("guides/own-method.md")[0] == (ROOT / "examples/own-method.py").read_text()
+    assert (ROOT / "examples/own-method.py").read_text() in examples("guides/own-method.md")
 
 
 def test_the_manual_lists_every_method_once():

@@ -1,6 +1,7 @@
 # The whole public surface. Type checkers read this file, and so does __init__.py.
 from .agents.agent import Agent as Agent
 from .agents.memory import Memory as Memory
+from .agents.roles import Role as Role
 from .commands.catalog import init as init
 from .commands.catalog import list_agents as list_agents
 from .commands.catalog import list_configs as list_configs
@@ -33,6 +34,13 @@ from .learning.drafting.api import draft as draft
 from .learning.verdict import Verdict as Verdict
 from .methods.base import Method as Method
 from .methods.base import MethodConfig as MethodConfig
+from .methods.shared.advantages import among_peers as among_peers
+from .methods.shared.advantages import by_position as by_position
+from .methods.shared.advantages import centred as centred
+from .methods.shared.advantages import later_returns as later_returns
+from .methods.shared.advantages import left_out as left_out
+from .methods.shared.advantages import whole_returns as whole_returns
+from .methods.skillrise import SkillRise as SkillRise
 from .models.neuron_file import Neurons as Neurons
 from .skills.library.opening import open_library as open_library
 from .skills.library.store import Library as Library

@@ -15,7 +15,7 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 Unit = Literal["tasks", "families"]
 """What is held out: some tasks of every family, or whole families."""
 
-Role = Literal["solve", "curate"]
+MainRole = Literal["solve", "curate"]
 
 
 @dataclass(frozen=True)
@@ -217,7 +217,7 @@ Prompt = str | Conversation
 class Request:
     """What the agent asks of a sampler, which answers with a `Call`."""
 
-    role: Role
+    role: str
     prompt: Prompt
     key: Key
     max_tokens: int
@@ -234,7 +234,7 @@ class Call:
     A frozen model's calls have no tokens, so they are never trained on.
     """
 
-    role: Role
+    role: str
     prompt: str
     text: str
     """The response, without its reasoning and its tool calls."""

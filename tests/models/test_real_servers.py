@@ -22,11 +22,6 @@ def given(name):
     return value
 
 
-@pytest.fixture(autouse=True)
-def keep_checkpoints(monkeypatch):
-    monkeypatch.setattr("skillrise.common.storage.writer.RECENT_CHECKPOINTS", 100)
-
-
 def train_on(engine, out, settings):
     key = {"scale.key_variable": "SGLANG_ADMIN_API_KEY"} if engine == "sglang" else {}
     urls = [given(f"{engine.upper()}_URL")]

@@ -53,8 +53,7 @@ def server(model):
 
 
 @pytest.fixture(autouse=True)
-def keep_checkpoints_and_retry_soon(monkeypatch):
-    monkeypatch.setattr("skillrise.common.storage.writer.RECENT_CHECKPOINTS", 100)
+def retry_soon(monkeypatch):
     monkeypatch.setattr("skillrise.common.http.backoff.FIRST_WAIT_SECONDS", 0.02)
 
 

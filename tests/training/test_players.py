@@ -60,11 +60,6 @@ def method(tmp_path):
     return {"method": str(tmp_path / "counting.py"), "scale.players": 2, "warm_start.steps": 0}
 
 
-@pytest.fixture(autouse=True)
-def keep_checkpoints(monkeypatch):
-    monkeypatch.setattr("skillrise.common.storage.writer.RECENT_CHECKPOINTS", 100)
-
-
 def trials(run, step):
     return [record.trial for record in read_trials(RunFolder(run).trials_file(step))]
 

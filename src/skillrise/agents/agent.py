@@ -7,10 +7,11 @@ from functools import partial
 from itertools import chain
 from typing import Any, Self, TypeVar
 
-from skillrise.agents.budget import PromptBudget
+from skillrise.agents.budget import PromptBudget, response_tokens
 from skillrise.agents.config import AgentConfig
 from skillrise.agents.fitting import endings, first_answered, histories, shrinking, without_middle
 from skillrise.agents.prompts import EXPLORING_GOAL, Style, attempt_text, feedback_text
+from skillrise.agents.roles import Role
 from skillrise.agents.turns import ChatTurns, Frame, FreshTurns, Macros
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import EnvPool, Worker
@@ -26,10 +27,10 @@ from skillrise.types import (
     Ending,
     Episode,
     Key,
+    MainRole,
     Observation,
     Prompt,
     Request,
-    Role,
     Stop,
     Task,
 )
@@ -154,6 +155,27 @@ class Agent:
         except UnusablePrompt:
             return Call("curate", "", "")
 
+    async def speak(self, role: Role, key: Key, /, **values: object) -> Call:
+        """Plays a role of the method's own, with `values` in its template. It gets no thinking.
+
+        Put the call in an episode's `asides`, so that it is stored and shown with its trial. If
+        no prompt fits, the call has no text and no tokens.
+        """
+        # A prompt and its response take no more room than the curator's may.
+        spare = response_tokens(self.config, "curate") - role.max_tokens
+        limit = self._prompt_limit("curate") + min(spare, 0)
+
+        async def send(prompt: str) -> Call:
+            place = (*key, role.name)
+            request = Request(role.name, prompt, place, role.max_tokens, self.temperature)
+            return await self._say(role, request)
+
+        try:
+            prompts, count = role.prompts(values), self.sampler.count_tokens
+            return (await first_answered(prompts, count, limit, send))[1]
+        except UnusablePrompt:
+            return Call(role.name, "", "")
+
     async def remember(self, document: str, records: Sequence[str], key: Key) -> Curation:
         """Rewrites a document from a user's records. The oldest are dropped if they do not fit."""
         limit = self.config.max_document_chars
@@ -189,6 +211,9 @@ class Agent:
     async def write(self, request: Request) -> Call:
         """Gets one response of the curator. A scripted agent overrides this."""
         return await self.sampler.sample(request)
+
+    async def _say(self, role: Role, request: Request) -> Call:
+        return await self.write(request)
 
     async def _play(
         self, task: Task, recall: Callable[[str], str], key: Key, budget: int = 0
@@ -285,16 +310,16 @@ class Agent:
             return str(error)
         return None if fits else "over half of the solver's prompt (agent.max_prompt_tokens)"
 
-    def _sampler(self, role: Role) -> Sampler:
+    def _sampler(self, role: MainRole) -> Sampler:
         return self.frozen_solver if self.frozen_solver and role == "solve" else self.sampler
 
     def _request(
-        self, role: Role, prompt: Prompt, key: Key, choices: Choices | None = None
+        self, role: MainRole, prompt: Prompt, key: Key, choices: Choices | None = None
     ) -> Request:
         answer, thought = self.config.tokens_of(role)
         return Request(role, prompt, key, answer, self.temperature, choices, thought)
 
-    def _prompt_limit(self, role: Role) -> int:
+    def _prompt_limit(self, role: MainRole) -> int:
         sampler = self._sampler(role)
         is_server = getattr(sampler, "is_server", False)
         return PromptBudget.of_role(self.config, role, sampler.context_tokens, is_server).limit

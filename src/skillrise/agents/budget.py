@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from skillrise.agents.config import AgentConfig
-from skillrise.types import Role
+from skillrise.types import MainRole
 
 _MARKUP_TOKENS = 256  # for the tags around a thought, and what a template says about thinking
 
 
-def response_tokens(config: AgentConfig, role: Role) -> int:
+def response_tokens(config: AgentConfig, role: MainRole) -> int:
     """The part of the context that a prompt must leave free."""
     answer, thought = config.tokens_of(role)
     return answer + (thought + _MARKUP_TOKENS if thought else 0)
@@ -27,7 +27,9 @@ class PromptBudget:
         return min(self.cap or self.room, self.room)
 
     @classmethod
-    def of_role(cls, config: AgentConfig, role: Role, context_tokens: int, is_server: bool) -> Self:
+    def of_role(
+        cls, config: AgentConfig, role: MainRole, context_tokens: int, is_server: bool
+    ) -> Self:
         """For a call about one task. A local model always has a cap, to bound its memory."""
         cap = config.max_prompt_tokens if is_server else config.local_prompt_tokens
         return cls(context_tokens - response_tokens(config, role), cap)

@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import Field
 
 from skillrise.common.config_base import Count, CountOrOff, PathSetting, Section
-from skillrise.types import Role
+from skillrise.types import MainRole
 
 
 class AgentConfig(Section):
@@ -112,6 +112,6 @@ class AgentConfig(Section):
         """The prompt limit of a local model, whose memory grows with its prompts."""
         return self.max_prompt_tokens or 4096
 
-    def tokens_of(self, role: Role) -> tuple[int, int]:
+    def tokens_of(self, role: MainRole) -> tuple[int, int]:
         """The token limits on a role's answer, and on its thinking before that."""
         return getattr(self, f"max_{role}_tokens"), getattr(self, f"{role}_thinking_tokens")

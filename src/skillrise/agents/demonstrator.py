@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from skillrise.agents.agent import Agent
+from skillrise.agents.roles import Role
 from skillrise.common.seeds import rng_for, seed_for
 from skillrise.envs.base import Environment
 from skillrise.envs.pool import Worker
@@ -80,6 +81,9 @@ class Demonstrator(Agent):
     async def remember(self, document: str, records: Sequence[str], key: Key) -> Curation:
         noting = replace(self, memory=self.script.example_memory(document, records))
         return await Agent.remember(noting, document, records, key)
+
+    async def _say(self, role: Role, request: Request) -> Call:
+        return self.tokenise(Call(role.name, str(request.prompt), role.example), request)
 
     async def write(self, request: Request) -> Call:
         document = self.memory or self.script.example_document(seed_for(*request.key))

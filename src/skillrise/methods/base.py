@@ -187,6 +187,13 @@ class Method(ABC):
         """
         return [self.credit(group) for group in groups]
 
+    def metrics(self, trials: Sequence[Trial]) -> Mapping[str, float | None]:
+        """Figures of its own about the trials of a step or a validation, without the crashed ones.
+
+        They are logged under "method". It must have no side effects.
+        """
+        return {}
+
     async def demonstrate(self, agent: Agent, tasks: Sequence[Task], key: Key) -> Trial:
         """The trial that a warm start imitates. `agent` answers from the environment's script."""
         return await self.play(agent, tasks, key)

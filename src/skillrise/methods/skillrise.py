@@ -1,7 +1,6 @@
 """SkillRise (arXiv 2607.26784): solve, rewrite the document, and credit each separately."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from pydantic import Field
 
@@ -59,15 +58,9 @@ class SkillRiseCredit(Method):
 
     def credit(self, group: Group) -> list[Sample]:
         config = self.config
-        baseline = partial(centred, divide_by_std=config.divide_by_std)
         rewards = [[self.reward(episode) for episode in trial.episodes] for trial in group]
-        if config.shared_return:
-            solve = curate = by_position(
-                [whole_returns(r, config.gamma) for r in rewards], baseline
-            )
-        else:
-            solve = by_position(rewards, baseline)
-            curate = by_position([later_returns(r, config.gamma) for r in rewards], baseline)
+        solve = by_position([self.solver_returns(each) for each in rewards], self.advantages)
+        curate = by_position([self.curator_returns(each) for each in rewards], self.advantages)
         samples = []
         for n, trial in enumerate(group):
             for k, episode in enumerate(trial.episodes):
@@ -75,6 +68,19 @@ class SkillRiseCredit(Method):
             for k, curation in enumerate(trial.curations):
                 samples.append(self.curating(curation, config.curate_weight * curate[n][k]))
         return samples
+
+    def solver_returns(self, rewards: Sequence[float]) -> Sequence[float]:
+        """The solver's return in each task, from the rewards of one trial."""
+        return whole_returns(rewards, self.config.gamma) if self.config.shared_return else rewards
+
+    def curator_returns(self, rewards: Sequence[float]) -> Sequence[float]:
+        """The return of the rewrite after each task but the last."""
+        returns = whole_returns if self.config.shared_return else later_returns
+        return returns(rewards, self.config.gamma)
+
+    def advantages(self, returns: Sequence[float]) -> list[float]:
+        """From the returns that the trials of a group have at one position, in one role."""
+        return centred(returns, self.config.divide_by_std)
 
 
 class SkillRise(SkillRiseCredit):

@@ -18,7 +18,7 @@ _FIRST = ("method file", "environment file")
 
 
 def own_code(config: RunConfig) -> dict[str, str]:
-    digests = {f"code of {key}": code_digest(files) for key, files in _named(config) if files}
+    digests = {f"code of {key}": code_digest(files) for key, files in named_files(config) if files}
     for name, target in zip(_FIRST, (config.method.name, config.env.name), strict=True):
         if (source := _source(target)).endswith(".py") and Path(source).is_file():
             digests[name] = code_digest([Path(source)])
@@ -35,7 +35,7 @@ def watching(config: RunConfig) -> Callable[[], None]:
 
     An agent's program is read again for every attempt, so an edit would mix two versions' results.
     """
-    files, begun = {file for _, each in _named(config) for file in each}, own_code(config)
+    files, begun = {file for _, each in named_files(config) for file in each}, own_code(config)
 
     def times() -> list[float]:
         return [file.stat().st_mtime if file.exists() else 0 for file in files]
@@ -59,7 +59,7 @@ def changed_code(stored: Mapping[str, str], now: Mapping[str, str]) -> str | Non
     return max((name for name in now if stored.get(name, now[name]) != now[name]), default=None)
 
 
-def _named(config: RunConfig) -> Iterator[tuple[str, set[Path]]]:
+def named_files(config: RunConfig) -> Iterator[tuple[str, set[Path]]]:
     settings = flatten(config.stored(("method", "env", "solver")))
     homes = {
         "solver": Path(str(settings.get("solver.folder", "."))),

@@ -178,6 +178,15 @@ class TrainConfig(Section):
         description="Save a checkpoint once in this many steps. One is also saved after the last "
         "step, and at a new best validation score.",
     )
+    keep_checkpoints: Count = Field(
+        default=2,
+        description="How many of the latest checkpoints are kept. The best one and that of step 0 "
+        "are kept too.",
+    )
+    keep_every: CountOrOff = Field(
+        default=0,
+        description="Also save and keep the checkpoint of every step that is a multiple of this.",
+    )
     expected_minutes: NonNegative = Field(
         default=0.0,
         description="How long you expect the run to take. The run prints a notice when it is "

@@ -1,9 +1,12 @@
 """A run's metrics and warnings. docs/reference/files-and-metrics.md defines every metric."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from skillrise.errors import SkillriseError
+from skillrise.methods.base import Method
 from skillrise.types import Ending, Episode, Group, Sample, Trial, distinct
 
 _SUSPICIOUS_GAP = 0.2  # in nats a token, well above the rounding of bf16
@@ -38,6 +41,22 @@ def trial_metrics(trials: Sequence[Trial]) -> dict[str, Any]:
         "coverage": _mean(episode.score for episode in explored),
         "crashed_trials": len(trials) - len(whole),
     }
+
+
+def method_metrics(method: Method, trials: Sequence[Trial]) -> dict[str, Any]:
+    """The method's own, under one name so that they can replace none of ours."""
+    whole = [trial for trial in trials if not trial.crashed]
+    given = method.metrics(whole) if whole else {}
+    try:
+        own = {
+            str(name): math.nan if value is None else float(value) for name, value in given.items()
+        }
+    except (AttributeError, TypeError, ValueError):
+        raise SkillriseError(
+            f"metrics() of the method {method.config.name} returned {given!r:.80}, "
+            "and not a dict of numbers"
+        ) from None
+    return {"method": {k: v if math.isfinite(v) else None for k, v in own.items()}} if own else {}
 
 
 def loss_reasons(episodes: Iterable[Episode]) -> dict[str, int]:

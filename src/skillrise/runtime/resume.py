@@ -29,12 +29,13 @@ _HOW_TO_REACH = (
     "output_price",
     "cached_price",
 )
+_LENGTHS = ("train.steps", "train.max_tokens")
 # These keys only say how long a run lasts, or where it runs. A change to any other key makes it a
 # different run.
 MAY_CHANGE = (
-    "train.steps",
-    "train.max_tokens",
+    *_LENGTHS,
     "train.checkpoint_every",
+    "train.keep_",
     "train.expected_minutes",
     "train.trackers",
     "model.device",
@@ -103,6 +104,8 @@ def refuse_other_settings(
     # In `learn`, the curator may change too: the verdict does not depend on who wrote the skill.
     curating = ("curator.", "agent.max_curate_tokens", "agent.curate_thinking_tokens")
     may_change = MAY_CHANGE + (curating if sections else ())
+    if config.learner.schedule != "constant":  # the length then decides each step's rate
+        may_change = tuple(key for key in may_change if key not in _LENGTHS)
     # Read again, so that settings added since then take their defaults.
     begun, new = flatten(stored), flatten(config.stored(sections))
     named = new.keys() & {"env.name", "method.name"}  # their code is loaded, from where it now is

@@ -21,6 +21,7 @@ from skillrise.models.learner.base import PartLost, Trainable
 from skillrise.models.learner.optimizer_files import optimizer_files
 from skillrise.models.sources import cached_revision
 from skillrise.runtime import checks
+from skillrise.runtime.code_copies import code_copies
 from skillrise.runtime.config import RunConfig
 from skillrise.runtime.config_loader import ConfigLoader, ConfigSource
 from skillrise.runtime.held_out import training_rows
@@ -92,7 +93,8 @@ def run_training(
     with notices_to(progress.note), open_setup(config) as setup:
         start = check_run(setup, run)
         with run.claim():
-            writer, stored = RunWriter(run), stored_manifest(run, setup, resume)
+            stored = stored_manifest(run, setup, resume)
+            writer = RunWriter(run, config.train.keep_checkpoints, config.train.keep_every)
             dtype = auto_dtype if config.model.dtype == "auto" else None
             try:
                 _train_and_recover(setup, writer, stored, start, progress, dtype)
@@ -204,6 +206,8 @@ def _train(
     remember_objects(run, config)
     writer.write_training_tasks([task.id for task in setup.splits["train"]], training_rows(setup))
     writer.rewind(state)
+    if not (state and run.code.exists()):
+        writer.copy_code(code_copies(config))
     if start and not run.start.exists():
         writer.copy_start(start)
     with (

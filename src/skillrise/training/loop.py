@@ -17,10 +17,17 @@ from skillrise.models.learner.samples import usable_samples
 from skillrise.models.out_of_memory import OutOfMemory
 from skillrise.models.policy import Policy
 from skillrise.models.sampling.written import answering
-from skillrise.runtime.metrics import credit_metrics, tokens_computed, tokens_spent, trial_metrics
+from skillrise.runtime.metrics import (
+    credit_metrics,
+    method_metrics,
+    tokens_computed,
+    tokens_spent,
+    trial_metrics,
+)
 from skillrise.runtime.runtime import Runtime
 from skillrise.training.collector import Collector, Rollouts
 from skillrise.training.monitor import Monitor
+from skillrise.training.schedule import rate_scale
 from skillrise.training.warm_start import warm_start
 from skillrise.types import Call, Prompt, Sample, Scored
 
@@ -83,7 +90,11 @@ class TrainLoop:
         played_at = (self._step_of[s.call.policy_version] for group in credited for s in group)
         staleness = step - 1 - min(played_at, default=step - 1)
         self._backend.before_update()
-        metrics = self._learner.update(credited)
+        scale, rate = (
+            rate_scale(self._config, step, self._tokens),
+            self._config.learner.learning_rate,
+        )
+        metrics = self._learner.update(credited, scale) | {"learning_rate": scale * (rate or 0)}
         self._backend.publish_weights(self._learner)
         self._step_of[self._policy.version] = step
         return metrics, staleness
@@ -99,6 +110,7 @@ class TrainLoop:
         """Logs the step, validates and saves a checkpoint, each if it is due."""
         step, train, run = rollouts.step, self._config.train, self._writer.run
         metrics = trial_metrics(rollouts.trials) | credit_metrics(credited) | measured
+        metrics |= method_metrics(self._method, rollouts.trials)
         for name, cost in collector.after_step(rollouts, run.path.absolute().name).items():
             metrics[name] += cost
         records = chain(*map(credited_records, count(), rollouts.groups, credited))
@@ -111,7 +123,8 @@ class TrainLoop:
         state = replace(state, step=step, policy_version=version, pass_rates=rollouts.pass_rates)
         if self._validates and (step % train.validate_every == 0 or last):
             state = self._validate(state, collector)
-        if step % train.checkpoint_every == 0 or last or state.best_step == step:
+        is_due = step % train.checkpoint_every == 0 or self._writer.keeps(step)
+        if is_due or last or state.best_step == step:
             self._save(state)
         self._monitor.advance(step, metrics, self._tokens)
         return state
@@ -127,7 +140,8 @@ class TrainLoop:
         ]
 
     def _validate(self, state: State, collector: Collector) -> State:
-        metrics = trial_metrics(trials := collector.validate())
+        trials = collector.validate()
+        metrics = trial_metrics(trials) | method_metrics(self._method, trials)
         self._writer.log({"kind": "validation", "step": state.step} | metrics)
         self._monitor.remark_on_validation(state.step, trials)
         if metrics["success"] is not None and metrics["success"] >= (state.best_success or 0):

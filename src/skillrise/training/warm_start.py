@@ -117,7 +117,7 @@ def _lessons(trials: Sequence[Trial], by_episode: bool, curating_only: bool) -> 
     for episode, curation in (step for t in trials if not t.crashed for step in t.steps()):
         made = Trial((episode,), (curation,) if curation else ()).calls()
         said = (call for call in made if call.text or call.tool_calls)
-        calls = [call for call in said if call.role == "curate" or not curating_only]
+        calls = [call for call in said if call.role != "solve" or not curating_only]
         lessons += [calls] if by_episode else [[call] for call in calls]
     return list(filter(None, lessons))
 

@@ -57,6 +57,11 @@ class RunFolder(JobFolder[Manifest]):
         return self.path / "start"
 
     @property
+    def code(self) -> Path:
+        """A copy of the user's code and templates, for reading."""
+        return self.path / "code"
+
+    @property
     def training_tasks_file(self) -> Path:
         return self.path / "training-tasks.json"
 

@@ -10,7 +10,6 @@ from typing import Any
 from skillrise.common.storage import atomic
 from skillrise.common.storage.folder import RunFolder, State
 
-RECENT_CHECKPOINTS = 2
 _NOT_WEIGHTS = ("optimizer", "state.json")
 _WEIGHT_SUFFIXES = (".json", ".safetensors", ".jinja", ".model", ".txt")
 
@@ -18,8 +17,8 @@ Saver = Callable[[Path], None]
 
 
 class RunWriter:
-    def __init__(self, run: RunFolder) -> None:
-        self.run = run
+    def __init__(self, run: RunFolder, keep_recent: int, keep_every: int) -> None:
+        self.run, self._keep_recent, self._keep_every = run, keep_recent, keep_every
         self.listeners: Sequence[Callable[[dict[str, Any]], None]] = ()
 
     def write_training_tasks(self, ids: Sequence[str], rows: Mapping[str, Sequence[str]]) -> None:
@@ -35,6 +34,15 @@ class RunWriter:
                 for file in source.iterdir():
                     if file.suffix in _WEIGHT_SUFFIXES and not file.name.startswith(_NOT_WEIGHTS):
                         shutil.copyfile(file, folder / file.name)
+
+    def copy_code(self, texts: Mapping[Path, str]) -> None:
+        shutil.rmtree(self.run.code, ignore_errors=True)
+        for path, text in texts.items():
+            atomic.write_file(self.run.code / path, text.encode())
+
+    def keeps(self, step: int) -> bool:
+        """Whether this step's checkpoint is kept for good."""
+        return not step or bool(self._keep_every and step % self._keep_every == 0)
 
     def rewind(self, state: State | None) -> None:
         """Forget whatever an interrupted run wrote after its last checkpoint."""
@@ -57,7 +65,8 @@ class RunWriter:
     def withdraw(self) -> None:
         """Undo a start that never reached a checkpoint, to free the folder for other settings."""
         self.rewind(None)
-        shutil.rmtree(self.run.start, ignore_errors=True)
+        for folder in (self.run.start, self.run.code):
+            shutil.rmtree(folder, ignore_errors=True)
         for file in (
             self.run.training_tasks_file,
             self.run.training_rows_file,
@@ -84,8 +93,8 @@ class RunWriter:
         self._prune(state)
 
     def _prune(self, state: State) -> None:
-        for step in self.run.checkpoint_steps()[:-RECENT_CHECKPOINTS]:
-            if step not in (0, state.best_step):
+        for step in self.run.checkpoint_steps()[: -self._keep_recent]:
+            if not (self.keeps(step) or step == state.best_step):
                 atomic.remove_folder(self.run.checkpoint(step))
 
 

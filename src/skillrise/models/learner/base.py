@@ -20,7 +20,9 @@ class Trainable(Protocol):
     places: Sequence[Place]
     """Where its ranks are, if it has any."""
 
-    def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
+    def update(
+        self, groups: Sequence[Sequence[Sample]], rate_scale: float = 1.0
+    ) -> dict[str, float]:
         """One epoch over a step's samples. Returns its metrics."""
 
     def score(self, calls: Sequence[Call]) -> list[Scored]:

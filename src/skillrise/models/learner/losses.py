@@ -1,4 +1,4 @@
-"""Loss terms, token by token. Pure: the learner sums them and divides by a token count."""
+"""Loss terms, token by token. Pure: the learner sums them and divides by a count."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,13 +33,18 @@ def truncated_importance(old: torch.Tensor, sampled: torch.Tensor, cap: float) -
     return (old - sampled).detach().exp().clamp(max=cap)
 
 
+def aggregation(term: str, tokens: int, config: LearnerConfig) -> tuple[float, int]:
+    """The weight of each token of a call with so many, and what it adds to the denominator."""
+    if term != "policy" or config.aggregation == "token-mean" or not tokens:
+        return 1.0, tokens
+    return 1 / tokens if config.aggregation == "seq-mean-token-mean" else 1.0, 1
+
+
 def policy_loss(tokens: Tokens, config: LearnerConfig) -> torch.Tensor:
     """PPO's clipped objective, with the dual clip on negative advantages."""
     advantage = tokens.targets
     ratio = (tokens.logprobs - tokens.old_logprobs).clamp(max=_MAX_LOG_RATIO).exp()
-    gain = torch.minimum(
-        ratio * advantage, ratio.clamp(1 - config.clip, 1 + config.clip) * advantage
-    )
+    gain = torch.minimum(ratio * advantage, ratio.clamp(*config.ratio_range) * advantage)
     gain = torch.where(advantage < 0, torch.maximum(gain, config.dual_clip * advantage), gain)
     if config.entropy_bonus:
         gain = gain + config.entropy_bonus * tokens.entropy

@@ -82,8 +82,10 @@ class RayLearner:
         self.lost: PartLost | None = None
         self.places: Sequence[Place] = ()
 
-    def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
-        return dict(self._order("update", groups))
+    def update(
+        self, groups: Sequence[Sequence[Sample]], rate_scale: float = 1.0
+    ) -> dict[str, float]:
+        return dict(self._order("update", groups, rate_scale))
 
     def score(self, calls: Sequence[Call]) -> list[Scored]:
         return list(self._order("score", calls))

@@ -15,7 +15,13 @@ from skillrise.common.cluster import Place
 from skillrise.errors import Diverged
 from skillrise.models.learner.config import LearnerConfig
 from skillrise.models.learner.critic import Critic
-from skillrise.models.learner.losses import LOSS_TERMS, Tokens, divergence, truncated_importance
+from skillrise.models.learner.losses import (
+    LOSS_TERMS,
+    Tokens,
+    aggregation,
+    divergence,
+    truncated_importance,
+)
 from skillrise.models.learner.optimizer_files import read_rows, write_shard
 from skillrise.models.learner.packing import Pack, minibatches, pack_rows, pack_trees
 from skillrise.models.learner.scoring import score
@@ -49,7 +55,7 @@ class Pass:
 
     pack: Pack
     denominators: Mapping[str, int]
-    """For each loss term, its tokens in the whole minibatch."""
+    """For each loss term, its tokens or calls in the whole minibatch."""
     old_logprobs: torch.Tensor | None = None
     reference_logprobs: torch.Tensor | None = None
 
@@ -77,8 +83,12 @@ class Learner:
         self._reference = {name: each.detach().clone() for name, each in anchored.items()}
 
     @explaining_memory(*UPDATING)
-    def update(self, groups: Sequence[Sequence[Sample]]) -> dict[str, float]:
+    def update(
+        self, groups: Sequence[Sequence[Sample]], rate_scale: float = 1.0
+    ) -> dict[str, float]:
         """One epoch over a step's samples."""
+        if self._config.drop_groups_without_signal:
+            groups = [group for group in groups if any(map(_has_signal, group))]
         plans = [self._plan(batch) for batch in minibatches(groups, self._config.minibatch_calls)]
         # The first minibatch runs before any step, so its own pass gives its old log-probabilities.
         if self._cap:
@@ -92,7 +102,7 @@ class Learner:
                     [replace(work, reference_logprobs=self._logprobs(work)) for work in plan]
                     for plan in plans
                 ]
-        tallies = [self._descend(self._backward(plan)) for plan in plans] or [Tally()]
+        tallies = [self._descend(self._backward(plan), rate_scale) for plan in plans] or [Tally()]
         first, scored = tallies[0], max(sum(tally.scored for tally in tallies), 1)
         return {
             "loss": statistics.fmean(tally.loss for tally in tallies),
@@ -173,10 +183,11 @@ class Learner:
         # Counted before skipping and packing, so that neither can change the objective.
         denominators = Counter[str]()
         for sample in samples:
-            denominators[sample.term] += len(sample.call.chosen)
+            _, count = aggregation(sample.term, len(sample.call.chosen), self._config)
+            denominators[sample.term] += count
         samples = [sample for sample in samples if sample.call.chosen]
         if not (self._config.entropy_bonus or self._config.kl_weight):  # these need every call
-            samples = [each for each in samples if not each.is_credit or any(each.targets)]
+            samples = list(filter(_has_signal, samples))
         return [Pass(pack, denominators) for pack in self._pack(samples)]
 
     def _pack(self, samples: Sequence[Sample]) -> list[Pack]:
@@ -233,11 +244,15 @@ class Learner:
             old = scores.logprobs.detach() if work.old_logprobs is None else work.old_logprobs
             importance = truncated_importance(old, sampled, self._cap)
             tokens = replace(tokens, old_logprobs=old, importance=importance)
-        loss = scores.logprobs.new_zeros(())
+        loss, weights = scores.logprobs.new_zeros(()), list[float]()
+        for sample in work.pack.samples:
+            count = len(sample.call.chosen)
+            weights += [aggregation(sample.term, count, config)[0]] * count
         for term, denominator in work.denominators.items():
             if own := [number for number, (sample, _) in enumerate(draws) if sample.term == term]:
                 part = tokens.only(indices := torch.tensor(own, device=sampled.device))
-                loss = loss + LOSS_TERMS[term](part, config).sum() / denominator
+                losses = LOSS_TERMS[term](part, config) * as_tensor(weights)[indices]
+                loss = loss + losses.sum() / denominator
                 self._count(tally, term, part, sampled[indices])
         if has_values:  # sharded weights are gathered again only if the output is in the graph
             loss = loss + 0 * scores.logprobs.sum()
@@ -255,7 +270,7 @@ class Learner:
         tally.scored += len(sampled)
         tally.gap += float((tokens.logprobs - sampled).abs().sum())
         tally.entropy += float(tokens.entropy.sum())
-        tally.clipped += int(((ratio - 1).abs() > self._config.clip).sum())
+        tally.clipped += int((ratio != ratio.clamp(*self._config.ratio_range)).sum())
         if self._cap:
             tally.truncated += int((tokens.old_logprobs - sampled > math.log(self._cap)).sum())
         if tokens.reference_logprobs is not None:
@@ -281,6 +296,10 @@ class Learner:
 
     def _weights_are_finite(self) -> bool:
         return all(parameter.isfinite().all() for parameter in self._parameters.values())
+
+
+def _has_signal(sample: Sample) -> bool:
+    return not sample.is_credit or any(sample.targets)
 
 
 def _scored(call: Call, pairs: Sequence[Sequence[float]]) -> Scored:

@@ -19,7 +19,7 @@ from skillrise.models.sources import (
 )
 from skillrise.runtime.config import RunConfig
 from skillrise.runtime.setup import Setup
-from skillrise.types import Role
+from skillrise.types import MainRole
 
 
 def check_policy(config: RunConfig, start: Sequence[Path], needs_weights: bool = True) -> None:
@@ -29,7 +29,7 @@ def check_policy(config: RunConfig, start: Sequence[Path], needs_weights: bool =
         context = check_model(source, needs_weights)
         if adapter:
             check_adapter_fits(adapter, source)
-    for role in ("curate",) if config.has_frozen_solver else get_args(Role):
+    for role in ("curate",) if config.has_frozen_solver else get_args(MainRole):
         answer, thought = config.agent.tokens_of(role)
         key = f"{role}_thinking_tokens" if thought > answer else f"max_{role}_tokens"
         if context and answer + thought >= context:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import torch
 
 from skillrise.common.scale_config import ScaleConfig
-from skillrise.common.storage.writer import RECENT_CHECKPOINTS
 from skillrise.models.hardware import choose_hardware
 from skillrise.models.learner.packing import tree_limit
 from skillrise.models.learner.scoring import CHUNK_LOGITS, CHUNK_LOGITS_ELSEWHERE
@@ -162,10 +161,11 @@ def disk_bytes(config: RunConfig, shape: Shape) -> dict[str, float]:
     """The most that a run holds at once, without its trials."""
     train, weights = config.train, shape.trained * _FP32
     anchor = weights * bool(config.learner.kl_weight)
-    intervals = filter(None, (train.checkpoint_every, train.validate_every))
+    intervals = filter(None, (train.checkpoint_every, train.validate_every, train.keep_every))
     saved = min(sum(math.ceil(train.steps / each) for each in intervals), train.steps)
     # The recent ones, the best one, and one that is being written. Step 0 has no optimiser yet.
-    kept = min(RECENT_CHECKPOINTS + bool(train.validate_every) + 1, saved)
+    kept = train.keep_checkpoints + bool(train.validate_every) + 1
+    kept = min(kept + train.steps // (train.keep_every or train.steps + 1), saved)
     parts: dict[str, float] = {"checkpoints": weights + anchor + kept * (3 * weights + anchor)}
     if config.model.start_from:
         parts["the starting weights"] = weights

@@ -140,7 +140,7 @@ def rehearse(setup: Setup, policy: Policy, curating_only: bool, progress: Progre
         raise SkillriseError(f"every trial crashed: {first_error(played[0])}")
 
     def is_trained(call: Call) -> bool:
-        return bool(call.ids) and (call.role == "curate" or not curating_only)
+        return bool(call.ids) and (call.role != "solve" or not curating_only)
 
     made = [distinct((call,) for trial in group for call in trial.calls()) for group in groups]
     samples = [[Sample.uniform(c, 1.0) for (c,) in group if is_trained(c)] for group in made]
