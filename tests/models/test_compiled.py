@@ -92,7 +92,8 @@ def test_a_batch_passes_from_lanes_to_the_kernel_as_it_shrinks(monkeypatch):
     assert seats and passes
 
 
-def test_logits_depend_neither_on_the_batch_nor_on_the_threads():
+def test_logits_depend_neither_on_the_batch_nor_on_the_threads(monkeypatch):
+    monkeypatch.setattr(build, "_NUMBERS_FOR_A_THREAD", 1)
     policy, rng = tiny_policy(), random.Random(0)
     texts = [[rng.randrange(2, 258) for _ in range(rng.randint(1, 9))] for _ in range(7)]
 

@@ -36,8 +36,8 @@ class Actor:
             return bytes(reply.result())
         except RayTaskError as error:
             raise SkillriseError(describe(error.cause)) from None
-        except RayError as error:
-            raise HostEnded(f"actor ({type(error).__name__})") from None
+        except RayError:
+            raise HostEnded("actor") from None
 
     def abort(self) -> None:
         with self._using_ray:

@@ -13,6 +13,7 @@ OVERHANG = 64
 
 _COMPILE = ("gcc", "-O2", "-march=native", "-fopenmp", "-fno-math-errno", "-shared", "-fPIC")
 _SECONDS = 60
+_NUMBERS_FOR_A_THREAD = 2**16
 
 
 @cache
@@ -32,3 +33,8 @@ def built(source: str, **constants: int) -> ctypes.CDLL | None:
 def floats(*shape: int) -> torch.Tensor:
     """Room for a kernel to write in, whatever PyTorch's default dtype and device are."""
     return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
+def threads_for(numbers: int) -> int:
+    """With little to do, threads would mostly wait for each other, above all on a busy machine."""
+    return min(torch.get_num_threads(), 1 + numbers // _NUMBERS_FOR_A_THREAD)

@@ -4,7 +4,7 @@ from ctypes import c_int64, c_void_p
 
 import torch
 
-from skillrise.models.compiled.build import OVERHANG, built, floats
+from skillrise.models.compiled.build import OVERHANG, built, floats, threads_for
 
 
 def softmax_in_place(
@@ -22,7 +22,7 @@ def softmax_in_place(
         and mask.shape[:-1] == scores.shape[1:2]
     )
     if suits and (kernel := built("softmax.c", NARROW=int(scores.dtype == torch.bfloat16))):
-        spare = floats(threads := torch.get_num_threads(), 3, scores.shape[2] + OVERHANG)
+        spare = floats(threads := threads_for(scores.numel()), 3, scores.shape[2] + OVERHANG)
         addresses = (e if e is None else e.data_ptr() for e in (scores, mask, of_weights, spare))
         sizes = (*scores.shape, mask.shape[1], threads)
         kernel.softmax(*map(c_void_p, addresses), *map(c_int64, sizes))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from skillrise.models.compiled import layer as kernel
-from skillrise.models.compiled.build import OVERHANG, floats
+from skillrise.models.compiled.build import OVERHANG, floats, threads_for
 from skillrise.models.merged import Linear, MergedModel
 from skillrise.models.sampling.cache import Cache
 from skillrise.models.tree import Tree
@@ -32,7 +32,10 @@ class CompiledModel:
             config.num_key_value_heads,
             cos.shape[2],
         )
-        tokens, threads = len(embedded), torch.get_num_threads()
+        tokens, threads = (
+            len(embedded),
+            threads_for(3 * config.hidden_size * config.intermediate_size),
+        )
         paths = [branch.path for branch in tree.branches]
         starts = np.cumsum([0, *map(len, paths[:-1])])
         longest = max(map(len, paths)) + OVERHANG
