@@ -59,7 +59,10 @@ def test_a_mistake_in_a_role_is_named(make, message):
 @pytest.mark.slow
 def test_a_role_is_trained_stored_and_measured_and_the_run_keeps_the_code(tmp_path):
     key = "sk-" + "a1B2c3D4" * 6
-    (tmp_path / "parts.py").write_text(f'KEY = "{key}"\n')
+    (tmp_path / "parts.py").write_text(f'KEY = "{key}"\nREAD = "bare.txt", "login.txt", "hint.txt"')
+    (tmp_path / "bare.txt").write_text("0f" * 16)
+    for name in ("login.txt", "hint.txt"):
+        (tmp_path / name).write_text("Four words or more.")
     (file := tmp_path / "hinted.py").write_text(code := "import parts\n" + example("Hinted"))
     (template := tmp_path / "mine.txt").write_text("{goal} {document} {history}")
     settings = SHORT | {"method": str(file), "agent.solve_template": str(template)}
@@ -75,7 +78,12 @@ def test_a_role_is_trained_stored_and_measured_and_the_run_keeps_the_code(tmp_pa
     assert skillrise.show(run) and skillrise.report([run], tmp_path / "report.html")
 
     copies = {str(p.relative_to(run / "code")): p.read_text() for p in (run / "code").rglob("*.*")}
-    assert copies.keys() == {"method/hinted.py", "method/parts.py", "templates/solve.txt"}
+    assert copies.keys() == {
+        "method/hinted.py",
+        "method/parts.py",
+        "method/hint.txt",
+        "templates/solve.txt",
+    }
     assert copies["method/hinted.py"] == code and key not in copies["method/parts.py"]
 
 
@@ -89,3 +97,14 @@ def test_metrics_that_are_no_numbers_are_refused(tmp_path):
     with pytest.raises(SkillriseError, match=r"metrics\(\) of the method .*not a dict of numbers"):
         skillrise.train(SMOKE, tmp_path, SHORT | {"method": Careless})
     assert "class Careless" in (tmp_path / "code/method/object.py").read_text()
+
+
+@pytest.mark.slow
+def test_a_role_without_room_is_refused_and_the_copy_follows_the_mended_code(tmp_path):
+    (file := tmp_path / "hinted.py").write_text(example("Hinted").replace("=24", "=9000"))
+    settings = SHORT | {"method": str(file), "warm_start.steps": 0}
+    with pytest.raises(InputError, match="the role planner has no room"):
+        skillrise.train(SMOKE, tmp_path / "run", settings)
+    file.write_text(example("Hinted"))
+    run = skillrise.train(SMOKE, tmp_path / "run", settings, resume=True)
+    assert (run / "code/method/hinted.py").read_text() == example("Hinted")

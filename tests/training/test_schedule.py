@@ -22,14 +22,14 @@ from skillrise.training.schedule import rate_scale
 )
 def test_the_rates_of_four_steps(settings, expected):
     config = ConfigLoader().override({"train.steps": 4, "learner": settings}).load()
-    assert [rate_scale(config, n, 0) for n in (1, 2, 3, 4)] == pytest.approx(expected, abs=1e-5)
+    assert [rate_scale(config, [9] * n) for n in range(4)] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_budget_of_tokens_that_runs_out_first_sets_the_pace():
-    config = (
-        ConfigLoader().override({"train.max_tokens": 1000, "learner.schedule": "linear"}).load()
-    )
-    assert rate_scale(config, 3, 900) == pytest.approx(0.1)
+    learner = {"schedule": "linear", "warmup_steps": 2}
+    config = ConfigLoader().override({"train.max_tokens": 600, "learner": learner}).load()
+    rates = [rate_scale(config, [100] * n) for n in range(6)]
+    assert rates == pytest.approx([0.5, 1, 1, 0.75, 0.5, 0.25])
 
 
 @pytest.mark.slow

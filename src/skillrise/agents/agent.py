@@ -15,7 +15,7 @@ from skillrise.agents.roles import Role
 from skillrise.agents.turns import ChatTurns, Frame, FreshTurns, Macros
 from skillrise.envs.instance import EnvCrash
 from skillrise.envs.pool import EnvPool, Worker
-from skillrise.errors import UnusablePrompt
+from skillrise.errors import InputError, UnusablePrompt
 from skillrise.models.sampling.base import Sampler
 from skillrise.models.sampling.server import Unanswered
 from skillrise.skills.document import document_fault
@@ -164,6 +164,12 @@ class Agent:
         # A prompt and its response take no more room than the curator's may.
         spare = response_tokens(self.config, "curate") - role.max_tokens
         limit = self._prompt_limit("curate") + min(spare, 0)
+
+        if self.sampler.count_tokens(role.template) > limit:
+            raise InputError(
+                f"the role {role.name} has no room for its template and {role.max_tokens} tokens. "
+                "Raise agent.max_curate_tokens or agent.max_prompt_tokens."
+            )
 
         async def send(prompt: str) -> Call:
             place = (*key, role.name)

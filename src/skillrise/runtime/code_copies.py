@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ from skillrise.runtime.config import RunConfig
 from skillrise.runtime.objects import given_code
 
 # Settings files are left out, as they may hold credentials or a whole data set.
-_COPIED = (".py", ".txt", ".md", ".j2", ".jinja", ".jinja2")
+_PROMPTS = (".txt", ".md", ".j2", ".jinja", ".jinja2")
+_PRIVATE = re.compile(r"key|token|secret|pass|cred|auth|login", re.IGNORECASE)
 _MOST_BYTES = 2**20
 
 
@@ -41,7 +43,13 @@ def _texts(config: RunConfig) -> Iterator[tuple[Path, str]]:
 
 
 def _is_copied(file: Path) -> bool:
-    return file.suffix in _COPIED and not is_installed(file) and file.stat().st_size <= _MOST_BYTES
+    if is_installed(file) or file.stat().st_size > _MOST_BYTES:
+        return False
+    if file.suffix not in _PROMPTS:
+        return file.suffix == ".py"
+    # Masking cannot recognise a bare key, so only a file with a sentence counts as a prompt.
+    has_sentence = re.search(rb"(?:\S+ ){3}\S", file.read_bytes())
+    return bool(has_sentence) and not _PRIVATE.search(file.name)
 
 
 def _folder(key: str) -> str:

@@ -32,7 +32,7 @@ _HOW_TO_REACH = (
 _LENGTHS = ("train.steps", "train.max_tokens")
 # These keys only say how long a run lasts, or where it runs. A change to any other key makes it a
 # different run.
-MAY_CHANGE = (
+_MAY_CHANGE = (
     *_LENGTHS,
     "train.checkpoint_every",
     "train.keep_",
@@ -60,6 +60,11 @@ MAY_CHANGE = (
     "learn.max_money",
     *(f"{part}{key}" for part in _REACHED for key in _HOW_TO_REACH),
 )
+
+
+def changeable(schedule: str) -> tuple[str, ...]:
+    """Under a schedule that falls, a run's length decides each step's learning rate."""
+    return tuple(key for key in _MAY_CHANGE if schedule == "constant" or key not in _LENGTHS)
 
 
 def stored_manifest(run: RunFolder, setup: Setup, resume: bool) -> Manifest | None:
@@ -103,9 +108,7 @@ def refuse_other_settings(
 ) -> None:
     # In `learn`, the curator may change too: the verdict does not depend on who wrote the skill.
     curating = ("curator.", "agent.max_curate_tokens", "agent.curate_thinking_tokens")
-    may_change = MAY_CHANGE + (curating if sections else ())
-    if config.learner.schedule != "constant":  # the length then decides each step's rate
-        may_change = tuple(key for key in may_change if key not in _LENGTHS)
+    may_change = changeable(config.learner.schedule) + (curating if sections else ())
     # Read again, so that settings added since then take their defaults.
     begun, new = flatten(stored), flatten(config.stored(sections))
     named = new.keys() & {"env.name", "method.name"}  # their code is loaded, from where it now is

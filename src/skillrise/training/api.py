@@ -206,7 +206,7 @@ def _train(
     remember_objects(run, config)
     writer.write_training_tasks([task.id for task in setup.splits["train"]], training_rows(setup))
     writer.rewind(state)
-    if not (state and run.code.exists()):
+    if not (state and state.step and run.code.exists()):  # until then, the code may be mended
         writer.copy_code(code_copies(config))
     if start and not run.start.exists():
         writer.copy_start(start)

@@ -21,7 +21,6 @@ from skillrise.runtime.metrics import (
     credit_metrics,
     method_metrics,
     tokens_computed,
-    tokens_spent,
     trial_metrics,
 )
 from skillrise.runtime.runtime import Runtime
@@ -54,7 +53,8 @@ class TrainLoop:
 
     def run(self, state: State | None) -> None:
         state = self._begin() if state is None else self._restore(state)
-        self._tokens = tokens_spent(self._writer.run.metrics())
+        rows = self._writer.run.metrics()
+        self._tokens = [tokens_computed(row) for row in rows if row["kind"] == "train"]
         if self._is_last(state.step):
             return
         steps, run = range(state.step + 1, self._config.train.steps + 1), self._writer.run
@@ -63,7 +63,7 @@ class TrainLoop:
             self._backend.started(run, self._learner, self._progress),
             Collector(self._runtime, steps, state.pass_rates, run.weights(None)) as collector,
         ):
-            self._monitor.begin(steps, self._tokens)
+            self._monitor.begin(steps, sum(self._tokens))
             for step in steps:
                 rollouts = collector.play()
                 started = time.monotonic()
@@ -78,7 +78,7 @@ class TrainLoop:
 
     def _is_last(self, step: int) -> bool:
         train = self._config.train
-        return step >= train.steps or self._tokens >= (train.max_tokens or math.inf)
+        return step >= train.steps or sum(self._tokens) >= (train.max_tokens or math.inf)
 
     def _credit(self, rollouts: Rollouts) -> Credited:
         self._monitor.check(rollouts)
@@ -91,7 +91,7 @@ class TrainLoop:
         staleness = step - 1 - min(played_at, default=step - 1)
         self._backend.before_update()
         scale, rate = (
-            rate_scale(self._config, step, self._tokens),
+            rate_scale(self._config, self._tokens),
             self._config.learner.learning_rate,
         )
         metrics = self._learner.update(credited, scale) | {"learning_rate": scale * (rate or 0)}
@@ -116,7 +116,7 @@ class TrainLoop:
         records = chain(*map(credited_records, count(), rollouts.groups, credited))
         write_trials(run.trials_file(step), records)
         self._writer.log({"kind": "train", "step": step} | metrics)
-        self._tokens += tokens_computed(metrics)
+        self._tokens.append(tokens_computed(metrics))
         self._monitor.remark_on(rollouts, metrics)
 
         version, last = self._policy.version, self._is_last(step)
@@ -126,7 +126,7 @@ class TrainLoop:
         is_due = step % train.checkpoint_every == 0 or self._writer.keeps(step)
         if is_due or last or state.best_step == step:
             self._save(state)
-        self._monitor.advance(step, metrics, self._tokens)
+        self._monitor.advance(step, metrics, sum(self._tokens))
         return state
 
     def _score(self, calls: Sequence[Call], prompts: Sequence[Prompt] = ()) -> list[Scored]:

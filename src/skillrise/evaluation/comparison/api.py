@@ -19,7 +19,7 @@ from skillrise.evaluation.comparison.entries import ComparedMethod, check_entrie
 from skillrise.evaluation.comparison.folder import CompareFolder
 from skillrise.evaluation.comparison.results import Comparison, Finished, compared
 from skillrise.runtime.code_digests import object_digests
-from skillrise.runtime.config import CompareConfig, RunConfig, TrainConfig
+from skillrise.runtime.config import CompareConfig, RunConfig
 from skillrise.runtime.config_loader import ConfigLoader, ConfigSource
 from skillrise.runtime.metrics import has_spent, tokens_spent
 from skillrise.runtime.spending import sharing
@@ -93,7 +93,7 @@ def _finish(
     try:
         with one_job():
             run_training(entry.config(seed), run, True, progress, _dtype_so_far(folder))
-        _check_spent(entry.config(seed).train, run)
+        _check_spent(entry.config(seed), run)
         with run.claim():
             result = evaluate(
                 run.path,
@@ -128,12 +128,14 @@ def _finish(
         raise type(error)(f"{entry.name}, seed {seed}: {error.message}", hint) from error
 
 
-def _check_spent(train: TrainConfig, run: RunFolder) -> None:
+def _check_spent(config: RunConfig, run: RunFolder) -> None:
     """A run that ended short of its tokens would be compared with runs that got more."""
+    train = config.train
     if train.steps and train.max_tokens and not has_spent(train.max_tokens, run.metrics()):
+        anew = f"delete {run.path.parent}, " * (config.learner.schedule != "constant")
         raise InputError(
             f"its {counted(train.steps, 'step')} ended before it had used train.max_tokens.",
-            "Raise train.steps, and run the same command again.",
+            f"Raise train.steps, {anew}and run the same command again.",
         )
 
 

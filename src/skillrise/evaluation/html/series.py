@@ -12,8 +12,8 @@ from skillrise.errors import InputError
 from skillrise.evaluation.comparison.folder import CompareFolder
 from skillrise.evaluation.comparison.results import Comparison
 from skillrise.evaluation.results import EVALUATION_FORMAT, Evaluation
-from skillrise.runtime.config import flatten
-from skillrise.runtime.resume import MAY_CHANGE
+from skillrise.runtime.config import RunConfig, flatten
+from skillrise.runtime.resume import changeable
 
 _KEYS_IN_A_NAME = 2
 
@@ -95,7 +95,10 @@ def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]
 
 
 def _recipe(run: Run) -> dict[str, Any]:
-    return {k: v for k, v in run.config.items() if k != "seed" and not k.startswith(MAY_CHANGE)}
+    # An older run lacks the newer keys of these sections, and trained as their defaults do.
+    config = flatten(RunConfig().stored(("learner", "train"))) | run.config
+    free = changeable(config["learner.schedule"])
+    return {k: v for k, v in config.items() if k != "seed" and not k.startswith(free)}
 
 
 def _name(run: Run, all_runs: Sequence[Run]) -> str:

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from skillrise.agents.agent import Agent
 from skillrise.agents.demonstrator import Demonstrator
+from skillrise.agents.roles import Role
 from skillrise.common.progress import Progress
 from skillrise.common.seeds import rng_for
 from skillrise.envs.pool import Worker
@@ -102,6 +103,12 @@ class _StandIn(Demonstrator):
     async def write(self, request: Request) -> Call:
         text = self.style.document_tags.wrap(self.document(request.key))
         return self._after_thinking(self.tokenise(Call("curate", "", text), request), request, 0)
+
+    async def _say(self, role: Role, request: Request) -> Call:
+        if self.taught and role.example:
+            return await super()._say(role, request)
+        text = self.chat.decode(self._filler(max(role.max_tokens - 1, 1), request.key))
+        return self.tokenise(Call(role.name, "", text), request)
 
     def document(self, key: Key) -> str:
         config = self.config
