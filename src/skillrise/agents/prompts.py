@@ -1,7 +1,7 @@
 """The prompts of both roles. Text that changes least comes first, so that calls share a prefix."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from skillrise.agents.parsing import Tags
@@ -74,11 +74,15 @@ class Style:
         return self._fill(self.remember, document, records=records, max_chars=str(max_chars))
 
     def _fill(self, template: str, document: str, **values: str) -> str:
-        """Fills all placeholders in one pass, so that braces inside a value stay text."""
         if document and self.after_document:
             document = document.rstrip() + self.after_document
         values["document"] = document or self.no_document
-        return PLACEHOLDER.sub(lambda found: values[placeholder_name(found)], template).strip()
+        return filled(template, values)
+
+
+def filled(template: str, values: Mapping[str, str]) -> str:
+    """Fills all placeholders in one pass, so that braces inside a value stay text."""
+    return PLACEHOLDER.sub(lambda found: values[placeholder_name(found)], template).strip()
 
 
 def placeholder_name(found: re.Match[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from skillrise.agents.fitting import shrinking, without_middle
-from skillrise.agents.prompts import PLACEHOLDER, placeholder_name
+from skillrise.agents.prompts import PLACEHOLDER, filled, placeholder_name
 from skillrise.errors import InputError, suggest
 from skillrise.types import MainRole
 
@@ -39,13 +39,12 @@ class Role:
         """The prompt, and then ever shorter ones, in which the longest values lose their middle."""
         texts = {name.lower(): str(value) for name, value in values.items()}
         used = set(map(placeholder_name, PLACEHOLDER.finditer(self.template)))
-        for name in sorted(used - texts.keys()):
+        if name := min(used - texts.keys(), default=None):
             raise InputError(f"the role {self.name} was given no {name}. Pass it to speak.")
-        for name in sorted(texts.keys() - used):
+        if unused := texts.keys() - used:
+            name = min(unused)
             raise InputError(f"the role {self.name} has no {{{name}}}. {suggest(name, used)}")
         longest = max(map(len, texts.values()), default=0)
         for length in (longest, *shrinking(longest)):
-            yield self._filled({name: without_middle(text, length) for name, text in texts.items()})
-
-    def _filled(self, texts: Mapping[str, str]) -> str:
-        return PLACEHOLDER.sub(lambda found: texts[placeholder_name(found)], self.template).strip()
+            shortened = {name: without_middle(text, length) for name, text in texts.items()}
+            yield filled(self.template, shortened)

@@ -44,8 +44,9 @@ class FreshTurns:
         self._see(start)
 
     def _see(self, seen: Observation | Outcome) -> None:
-        more = seen.actions and self._macros
-        self._seen = replace(seen, actions=(*(seen.actions or ()), *self._macros)) if more else seen
+        if seen.actions and self._macros:
+            seen = replace(seen, actions=(*seen.actions, *self._macros))
+        self._seen = seen
 
     @property
     def choices(self) -> Choices | None:

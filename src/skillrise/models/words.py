@@ -5,7 +5,7 @@ Text is cut only at a gap: before a space that follows a visible ASCII character
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -24,6 +24,8 @@ class Words:
         self._core: Any = getattr(tokenizer, "backend_tokenizer", None)
         self._lines, self._first_words = _Known(self._line_ids), _Known(self._encode)
         self._later_words = _Known(lambda word: self._encode(f" {word}"))
+        self._token_text = cache(lambda token: self._core.decode([token]))
+        self._added_ids = frozenset(tokenizer.added_tokens_decoder)
         added = tokenizer.added_tokens_decoder.values()
         self._added = re.compile("|".join(re.escape(token.content) for token in added) or "(?!)")
         self._is_exact = (
@@ -45,19 +47,10 @@ class Words:
 
     def text(self, ids: Sequence[int]) -> str | None:
         """The tokeniser's own text, if each token is an ordinary one of whole characters."""
-        try:
-            return "".join(map(self._texts.__getitem__, ids))
-        except KeyError:
+        if not self._is_exact or not self._added_ids.isdisjoint(ids):
             return None
-
-    @cached_property
-    def _texts(self) -> dict[int, str]:
-        if not self._is_exact:
-            return {}
-        added = self._tokenizer.added_tokens_decoder
-        ids = [each for each in self._tokenizer.get_vocab().values() if each not in added]
-        texts = zip(ids, self._core.decode_batch([[each] for each in ids]), strict=True)
-        return {each: text for each, text in texts if "\ufffd" not in text}
+        text = "".join(map(self._token_text, ids))
+        return None if "\ufffd" in text else text
 
     def _line_ids(self, line: str) -> Sequence[int]:
         first, *later = _GAP.split(line)

@@ -90,11 +90,9 @@ class TrainLoop:
         played_at = (self._step_of[s.call.policy_version] for group in credited for s in group)
         staleness = step - 1 - min(played_at, default=step - 1)
         self._backend.before_update()
-        scale, rate = (
-            rate_scale(self._config, self._tokens),
-            self._config.learner.learning_rate,
-        )
-        metrics = self._learner.update(credited, scale) | {"learning_rate": scale * (rate or 0)}
+        scale = rate_scale(self._config, self._tokens)
+        metrics = self._learner.update(credited, scale)
+        metrics["learning_rate"] = scale * (self._config.learner.learning_rate or 0)
         self._backend.publish_weights(self._learner)
         self._step_of[self._policy.version] = step
         return metrics, staleness

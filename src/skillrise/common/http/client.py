@@ -274,7 +274,7 @@ def _encoded(body: dict[str, Any]) -> bytes:
 
 def _json_or_text(text: str) -> Any:
     try:
-        return from_json(text, cache_strings=False)
+        return from_json(text)
     except ValueError:
         return text
 

@@ -21,6 +21,7 @@ def built(source: str, **constants: int) -> ctypes.CDLL | None:
     # Nothing is kept on disk, where a node with another processor could find it.
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "kernel.so"
+        constants["OVERHANG"] = OVERHANG
         defined = [f"-D{name}={value}" for name, value in constants.items()]
         command = [*_COMPILE, *defined, str(Path(__file__).with_name(source)), "-o", str(library)]
         try:

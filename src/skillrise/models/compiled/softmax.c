@@ -18,13 +18,13 @@ static void narrow(const float *from, int64_t length, stored *to) {
     memcpy(to + at, last, (length - at) * sizeof(stored));
 }
 
-/* `spare` has three rows for each thread, each 64 longer than a row of scores. */
+/* `spare` has three rows for each thread, each OVERHANG longer than a row of scores. */
 void softmax(stored *scores, const stored *mask, stored *of_weights, float *spare, int64_t heads,
              int64_t rows, int64_t width, int64_t masked, int64_t threads) {
 #pragma omp parallel for num_threads(threads) schedule(static)
     for (int64_t row = 0; row < heads * rows; row++) {
-        float *weights = spare + omp_get_thread_num() * 3 * (width + 64);
-        float *added = weights + width + 64, *slopes = added + width + 64;
+        float *weights = spare + omp_get_thread_num() * 3 * (width + OVERHANG);
+        float *added = weights + width + OVERHANG, *slopes = added + width + OVERHANG;
         widen(scores + row * width, width, weights);
         widen(mask + row % rows * masked, masked, added);
         for (int64_t at = 0; at < masked; at += V) AT(weights + width - masked + at) += AT(added + at);

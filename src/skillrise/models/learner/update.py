@@ -244,14 +244,11 @@ class Learner:
             old = scores.logprobs.detach() if work.old_logprobs is None else work.old_logprobs
             importance = truncated_importance(old, sampled, self._cap)
             tokens = replace(tokens, old_logprobs=old, importance=importance)
-        loss, weights = scores.logprobs.new_zeros(()), list[float]()
-        for sample in work.pack.samples:
-            count = len(sample.call.chosen)
-            weights += [aggregation(sample.term, count, config)[0]] * count
+        loss, weights = scores.logprobs.new_zeros(()), as_tensor(_token_weights(work.pack, config))
         for term, denominator in work.denominators.items():
             if own := [number for number, (sample, _) in enumerate(draws) if sample.term == term]:
                 part = tokens.only(indices := torch.tensor(own, device=sampled.device))
-                losses = LOSS_TERMS[term](part, config) * as_tensor(weights)[indices]
+                losses = LOSS_TERMS[term](part, config) * weights[indices]
                 loss = loss + losses.sum() / denominator
                 self._count(tally, term, part, sampled[indices])
         if has_values:  # sharded weights are gathered again only if the output is in the graph
@@ -296,6 +293,14 @@ class Learner:
 
     def _weights_are_finite(self) -> bool:
         return all(parameter.isfinite().all() for parameter in self._parameters.values())
+
+
+def _token_weights(pack: Pack, config: LearnerConfig) -> list[float]:
+    weights = []
+    for sample in pack.samples:
+        count = len(sample.call.chosen)
+        weights += [aggregation(sample.term, count, config)[0]] * count
+    return weights
 
 
 def _has_signal(sample: Sample) -> bool:

@@ -82,9 +82,9 @@ class TreeEngine:
         self, branches: dict[Stream, list[Branch]], decoding: list[Stream]
     ) -> tuple[list[list[Branch]], int]:
         """The branches of each pass, and how many at the start of the first are in lanes."""
-        budget = self._policy.token_budget
+        budget, decodes = self._policy.token_budget, set(decoding)
         tips = [branches[stream][0] for stream in decoding]
-        rest = [*chain(*(branches[stream] for stream in branches if stream not in decoding))]
+        rest = [*chain(*(branches[stream] for stream in branches if stream not in decodes))]
         if self._compiled and len(tips) <= _COMPILED_TOKENS:
             self._cache.lanes = None
             parts = [tips + rest] if _is_small(tips + rest) else [tips, rest]

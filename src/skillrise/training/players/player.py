@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -89,16 +89,16 @@ class Player:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(content)
                 self._runtime.method.restore(Path(folder))
-                return replace(self._play(order), notices=notices)
+                return self._play(order, notices)
         except SkillriseError:
             raise
         except Exception as error:  # a fault in the method, which a restart would only repeat
             raise SkillriseError(f"a player failed with {describe_with_place(error)}") from None
 
-    def _play(self, order: Assignment) -> Played:
+    def _play(self, order: Assignment, notices: list[str]) -> Played:
         runtime, train = self._runtime, self._config.train
         pool = ServerPool.using(order.servers, connector(self._config, ""))
         runtime.backend.sampler.server_pool = pool  # type: ignore[attr-defined]
         agent, before = runtime.agent(train.temperature), runtime.backend.tokens_sampled
         groups = runtime.play_groups(agent, order.sequences, train.trials, order.key, order.groups)
-        return Played(groups, runtime.backend.tokens_sampled - before, pool.losses, [])
+        return Played(groups, runtime.backend.tokens_sampled - before, pool.losses, notices)
