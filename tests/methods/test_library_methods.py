@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 
 import pytest
@@ -20,7 +21,7 @@ from skillrise.methods.shared.withdrawal import budget_after, kept
 from skillrise.methods.skill1 import ndcg
 from skillrise.methods.skill_r1 import advantages
 from skillrise.methods.skill_sd import most_promising
-from skillrise.methods.skillos import carried_out
+from skillrise.methods.skillos import carried_out, revised
 from skillrise.models.learner.config import LearnerConfig
 from skillrise.models.learner.losses import Tokens, distillation_loss
 from skillrise.skills.library.entries import Hit
@@ -197,7 +198,7 @@ def test_a_pool_ranks_by_relevance_utility_and_a_bonus_for_few_uses():
     ):
         entry = chosen.library.add(name, "", "x", utility=utility)
         hits.append(Hit(replace(entry, uses=uses), relevance, relevance))
-    chosen.nearest = lambda query, count, pool: hits
+    chosen.nearest = lambda task, query, count, pool: hits
     assert [each.name for each in chosen.choose(TASKS[0], "")] == ["untried", "useful", "near"]
 
 
@@ -325,13 +326,8 @@ def test_slim_retires_only_after_both_three_weak_audits_and_enough_uses(least_us
 
 
 def test_skill0_withdraws_its_skills_and_is_evaluated_without():
-    assert [budget_after(step, 180, [6, 3, 0]) for step in (59, 60, 119, 120, 180)] == [
-        6,
-        3,
-        3,
-        0,
-        0,
-    ]
+    shares = (Fraction(step, 180) for step in (59, 60, 119, 120, 180))
+    assert [budget_after(done, [6, 3, 0]) for done in shares] == [6, 3, 3, 0, 0]
     helps = {"general": -0.5, "a": 0.1, "b": 0.3, "harms": -0.1, "c": 0.0}
     assert kept(helps, ["general"], 3) == ["general", "b", "a"] and "harms" not in kept(
         helps, [], 9
@@ -454,6 +450,28 @@ def test_skillos_gives_every_rewrite_of_a_stream_one_advantage():
     assert [each.won for each in trial.episodes] == [False, True, True]
 
 
+def test_a_revision_of_the_shown_lines_inserts_updates_and_deletes():
+    skills = {"note-1": "a", "note-2": "b", "note-3": "hidden"}
+    after = partial(revised, skills, ("note-1", "note-2"))
+    assert after("a\nb\n c  d\nhidden") == skills | {"note-4": "c d"}
+    assert after("a\nB") == skills | {"note-2": "B"}
+    assert after("b") == {"note-2": "b", "note-3": "hidden"}
+
+
+def test_skillos_uses_all_three_operations_with_short_prompts():
+    edits = iter(["+ one\n+ two", "- one\n+ uno", "- two"])
+
+    def script(request):
+        return next(edits) if request.role == "curate" else follower(request)
+
+    chosen, settings = method("skillos"), {"prompts": "terse", "curation": "edit"}
+    with scripted_agent(script, "house", {"lasting": True}, **settings) as (agent, scheduler):
+        trial = scheduler.run(chosen.play(agent, [*LATER, replace(LATER[0], position=3)], (0,)))
+    held = [sorted(each.document.splitlines()) for each in trial.episodes]
+    assert held == [[], ["one", "two"], ["two", "uno"], ["uno"]]
+    assert chosen.metrics([trial]) == {"inserted": 2, "updated": 1, "deleted": 1}
+
+
 def test_skill_r1_pays_the_editor_for_the_gain_over_the_last_generation():
     assert advantages([[0, 1], [1, 1], [0, 0]], 0.5) == [[-0.5, 0.5], [0.25, 0.25], [-0.5, -0.5]]
     chosen = method("skill-r1")
@@ -504,6 +522,14 @@ def test_a_resume_is_exact_and_needs_no_starting_library(name, own, start, tmp_p
             library.retire("toy")
     assert len(list(skillrise.export(whole, weights=False).glob("skills/*/SKILL.md"))) >= 8
     assert "Skills: " in skillrise.show(whole)
+
+
+@pytest.mark.slow
+def test_skill0_withdraws_its_skills_within_a_budget_of_tokens(start, tmp_path):
+    settings = start | {"method": "skill0", "method.budgets": [24, 0], "train.validate_every": 0}
+    settings |= {"train.steps": 1000, "train.max_tokens": 5000, "train.groups": 1}
+    rows = metrics(skillrise.train(SMOKE, tmp_path / "run", settings), "train")
+    assert [rows[0]["method"]["with_skills"], rows[-1]["method"]["with_skills"]] == [1, 0]
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Each baseline's rule against a case worked by hand, and what each one really plays."""
 
 import math
+import re
 
 import pytest
 from helpers import ROOT, SMOKE, Notes, metrics, scripted_agent
@@ -314,3 +315,10 @@ def test_lamer_never_trains_on_the_easy_opener():
 def test_a_method_that_would_learn_nothing_is_refused(tmp_path, no_model, settings, message):
     with pytest.raises(skillrise.InputError, match=message):
         skillrise.train(SMOKE, tmp_path, settings)
+
+
+def test_the_methods_that_rest_on_an_abstract_are_listed_as_experimental():
+    page = (ROOT / "docs" / "methods" / "by-paper.md").read_text()
+    from_abstract = set(re.findall(r"^\| `([\w-]+)` .*\| Abstract of", page, re.M))
+    marked = {name for name, line in skillrise.list_methods().items() if "Experimental" in line}
+    assert marked == from_abstract != set()

@@ -10,7 +10,10 @@ from skillrise.methods import known_methods
 
 def list_methods() -> dict[str, str]:
     """Each method's name, with a line about it."""
-    trained = {name: _summary(method) for name, method in known_methods().items()}
+    trained = {
+        name: _summary(method) + f" Experimental: {method.caveat}." * bool(method.caveat)
+        for name, method in known_methods().items()
+    }
     frozen = known_strategies().items()
     return trained | {name: f"For learn.method. {_summary(each)}" for name, each in frozen}
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
@@ -12,6 +13,8 @@ from skillrise.agents.agent import Agent
 from skillrise.common.config_base import MAYBE_PATH, NonNegative, Positive, Section
 from skillrise.envs.base import Environment
 from skillrise.types import Call, Curation, Episode, Group, Key, Prompt, Sample, Scored, Task, Trial
+
+FROM_ABSTRACT = "built from its paper's abstract"
 
 
 class Scorer(Protocol):
@@ -43,6 +46,13 @@ class TrainingStep:
     """The name of the run's folder."""
     key: Key
     """Extend it for each call that the method makes after this step."""
+    spent: Fraction = Fraction(0)
+    """The share of `train.max_tokens` that is used, if the run has such a budget."""
+
+    @property
+    def done(self) -> Fraction:
+        """The share of the run that is over, by steps or by tokens. Schedules should follow it."""
+        return min(max(Fraction(self.number, max(self.total, 1)), self.spent), Fraction(1))
 
     @property
     def episodes(self) -> list[Episode]:
@@ -145,6 +155,10 @@ class Method(ABC):
     """True if `after_step` plays validation tasks. An environment with none is then refused."""
     takes_writer: ClassVar[bool] = True
     """False if `after_step` never uses `step.writer`, and so has no use for `[curator]`."""
+    guards_answers: ClassVar[bool] = False
+    """True if what `after_step` keeps of a task's right answer never reaches that task again."""
+    caveat: ClassVar[str] = ""
+    """Why the method is experimental, if it is. `skillrise list methods` shows it."""
 
     def __init__(self, config: MethodConfig) -> None:
         """An override must call `super().__init__(config)`. Load state in `restore`, not here."""
@@ -202,7 +216,8 @@ class Method(ABC):
         """Changes what the method keeps between steps, such as a library. No play runs beside it.
 
         What it plays counts as cost, and is not trained on. If you override it, the curator is
-        never told a right answer in training, because the same task may be drawn again.
+        never told a right answer in training, because the same task may be drawn again. See
+        `guards_answers` for the way out.
         """
 
     def save(self, checkpoint: Path) -> None:  # noqa: B027

@@ -14,6 +14,7 @@ from skillrise.agents.agent import Agent
 from skillrise.common.config_base import Count, CountOrOff
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError
+from skillrise.methods.base import FROM_ABSTRACT
 from skillrise.methods.shared.advantages import DivideByStd, by_position, centred, later_returns
 from skillrise.methods.shared.plays import in_turn
 from skillrise.methods.skillrise import SkillRise, SkillRiseConfig
@@ -48,6 +49,7 @@ class ExploreThenAct(SkillRise):
 
     Config = ExploreConfig
     config: ExploreConfig
+    caveat = FROM_ABSTRACT
 
     def check_env(self, env: Environment) -> None:
         if not env.offers("checkpoints"):

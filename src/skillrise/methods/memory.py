@@ -58,6 +58,12 @@ class Remembering(SkillRiseCredit):
         }
         return memories[self.config.memory]
 
+    async def new_records(
+        self, agent: Agent, task: Task, earlier: Episode, key: Key
+    ) -> tuple[str, ...]:
+        """What the user did between the `earlier` episode and this task."""
+        return tuple(await agent.ask("records", task, key))
+
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
     ) -> Trial:
@@ -68,7 +74,7 @@ class Remembering(SkillRiseCredit):
         for position, task in enumerate(tasks):
             if position:
                 try:
-                    records = await agent.ask("records", task, (*key, position))
+                    records = await self.new_records(agent, task, episodes[-1], (*key, position))
                 except EnvCrash as crash:
                     return Trial((*episodes, Episode.never_begun(task, crash)), tuple(curations))
                 if isinstance(memory, RewrittenDocument):

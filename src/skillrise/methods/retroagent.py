@@ -68,7 +68,7 @@ class RetroAgent(WithLibrary):
             bonus = math.sqrt(every / max(hit.entry.uses, 1))
             return 0.6 * hit.relevance + 0.4 * (hit.entry.utility + bonus)
 
-        hits = self.nearest(about(task, goal), _CANDIDATES)
+        hits = self.nearest(task, about(task, goal), _CANDIDATES)
         hits = [hit for hit in hits if hit.relevance >= self.config.least_relevance]
         return [hit.entry for hit in sorted(hits, key=rank, reverse=True)[: self.config.shown]]
 
@@ -111,7 +111,7 @@ class RetroAgent(WithLibrary):
         for episode, lesson in (each for g in step.groups for trial in g for each in trial.steps()):
             for name in episode.skills or ():
                 library.rate(name, episode.won, self.config.utility_rate, uses=1)
-            self.shelve(step, lesson.document if lesson else "", episode, utility=0.5)
+            self.shelve(step, lesson.document if lesson else "", [episode], utility=0.5)
 
 
 async def _reflect(agent: Agent, episode: Episode, key: Key) -> tuple[Episode, Curation]:

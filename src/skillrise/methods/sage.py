@@ -13,7 +13,7 @@ from skillrise.agents.agent import Agent
 from skillrise.agents.prompts import attempt_text
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError
-from skillrise.methods.base import Method
+from skillrise.methods.base import FROM_ABSTRACT, Method
 from skillrise.methods.shared.advantages import by_position, centred
 from skillrise.types import Curation, Episode, Group, Key, Sample, Task, Trial
 
@@ -39,6 +39,7 @@ class Sage(Method):
     """Save runs of actions as macros, with a bonus where a later task wins by calling one."""
 
     can_swap = takes_teacher = False
+    caveat = FROM_ABSTRACT
 
     def check_env(self, env: Environment) -> None:
         if env.offers("tools"):
@@ -64,6 +65,11 @@ class Sage(Method):
                 macros[macro_name(position)] = steps
             curations.append(Curation(call, _listing(macros)))
         return Trial(tuple(episodes), tuple(curations))
+
+    def metrics(self, trials: Sequence[Trial]) -> dict[str, float | None]:
+        holding = [each for trial in trials for each in trial.episodes if each.document]
+        called = sum(bool(each.skills) for each in holding)
+        return {"with_macros": len(holding), "calling_macros": called}
 
     async def demonstrate(self, agent: Agent, tasks: Sequence[Task], key: Key) -> Trial:
         jobs = (agent.solve(task, "", (*key, k)) for k, task in enumerate(tasks))

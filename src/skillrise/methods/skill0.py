@@ -22,7 +22,7 @@ class Skill0Config(LibraryConfig, GrpoConfig):
         default_factory=lambda: [6, 3, 0],
         min_length=1,
         description="The most skills in use in each phase of training. The phases share the run's "
-        "steps equally.",
+        "steps equally, or its `train.max_tokens`.",
     )
     measure_every: Count = Field(
         default=10,
@@ -56,7 +56,7 @@ class Skill0(WithLibrary, Grpo):
         return await agent.together(each_alone(solve, tasks, (*key, n)) for n in range(trials))
 
     async def revise_library(self, step: TrainingStep) -> None:
-        budget = budget_after(step.number, step.total, self.config.budgets)
+        budget = budget_after(step.done, self.config.budgets)
         self.library.keep("budget", budget)
         if budget:
             await self.stock(step)

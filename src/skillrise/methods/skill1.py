@@ -82,7 +82,8 @@ class Skill1(WithLibrary):
             return Episode.never_begun(task, crash)
         asides = [await agent.answer(_QUERY.format(goal), (*key, "query"))]
         queries = (asides[0].text, about(task, goal))
-        hits = next(filter(None, (self.nearest(q, self.config.shown) for q in queries)), [])
+        searches = (self.nearest(task, query, self.config.shown) for query in queries)
+        hits = next(filter(None, searches), [])
         if len(found := self.fitting(hit.entry for hit in hits)) > 1:
             found, ranking = await _ranked(agent, goal, found, (*key, "rank"))
             asides.append(ranking)
@@ -128,7 +129,7 @@ class Skill1(WithLibrary):
             for place, name in enumerate(episode.skills or ()):
                 library.rate(name, win, config.utility_rate, uses=place == 0)
             if episode.won and written:
-                self.shelve(step, written.document, episode, utility=0.5)
+                self.shelve(step, written.document, [episode], utility=0.5)
         # New skills are retired last. By the paper's U log(uses), they would always be the first.
         entries = sorted(
             library.entries(), key=lambda e: (e.name not in old, e.utility * math.log(e.uses + 2))

@@ -15,7 +15,7 @@ from pydantic import Field
 from skillrise.agents.agent import Agent
 from skillrise.common.config_base import NonNegative
 from skillrise.common.seeds import rng_for
-from skillrise.methods.base import Method, MethodConfig
+from skillrise.methods.base import FROM_ABSTRACT, Method, MethodConfig
 from skillrise.methods.shared.library import best_few, by_task
 from skillrise.methods.shared.plays import in_turn
 from skillrise.types import Curation, Episode, Group, Key, Sample, Task, Trial
@@ -48,6 +48,7 @@ class SkillR1(Method):
 
     Config = SkillR1Config
     config: SkillR1Config
+    caveat = FROM_ABSTRACT
 
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False

@@ -10,6 +10,7 @@ from skillrise.agents.agent import Agent
 from skillrise.common.config_base import Count
 from skillrise.methods.base import Scorer, TrainingStep
 from skillrise.methods.baselines.grpo import Grpo, GrpoConfig
+from skillrise.methods.shared.answers import distil
 from skillrise.methods.shared.library import (
     LibraryConfig,
     WithLibrary,
@@ -62,7 +63,7 @@ class SkillSd(WithLibrary, Grpo):
                 replace(episode, privileged=skill.body, skills=(skill.name,)) if skill else episode
             )
 
-        chosen = {t.family: most_promising(self._usable(t.family)) for t in tasks}
+        chosen = {t.family: most_promising(self._usable(t.family, *tasks)) for t in tasks}
         group = await super().play_group(agent, tasks, trials, key)
         return [Trial(tuple(map(taught, trial.episodes))) for trial in group]
 
@@ -89,13 +90,13 @@ class SkillSd(WithLibrary, Grpo):
         due = step.number % self.config.write_every == 0
         played = by_family(step.episodes).items()
         batches = [best_few(own) for family, own in played if due or not self._usable(family)]
-        jobs = (step.writer.distil(batch, (*step.key, n)) for n, batch in enumerate(batches))
+        jobs = (distil(step.writer, batch, (*step.key, n)) for n, batch in enumerate(batches))
         for batch, written in zip(batches, await step.agent.together(jobs), strict=True):
-            self.shelve(step, written.document, batch[-1])
+            self.shelve(step, written.document, batch)
 
-    def _usable(self, family: str) -> list[Entry]:
+    def _usable(self, family: str, *tasks: Task) -> list[Entry]:
         entries = (each for f in (family, GENERAL) for each in self.library.entries(family=f))
-        return [entry for entry in entries if self.fitting([entry])]
+        return [entry for entry in entries if self.fitting([entry], *tasks)]
 
 
 METHOD = SkillSd

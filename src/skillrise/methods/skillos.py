@@ -1,6 +1,7 @@
 """SkillOS (arXiv 2605.06614): a curator keeps a library through a stream of tasks.
 
-A stream is one trial. The curator changes its library by calls to insert, update and delete.
+A stream is one trial. The curator changes its library by calls to insert, update and delete. The
+short prompts ask for no calls: there a skill is a line, and the curator revises the lines.
 
 r = mean success after the first task + valid + 0.05 compression
 valid        the mean share of a rewrite's calls that could be carried out
@@ -13,12 +14,13 @@ import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count, pairwise, zip_longest
 
 from pydantic import Field
 
 from skillrise.agents.agent import Agent
 from skillrise.common.config_base import Count, NonNegative
-from skillrise.methods.base import Method, MethodConfig
+from skillrise.methods.base import FROM_ABSTRACT, Method, MethodConfig
 from skillrise.methods.shared.advantages import centred
 from skillrise.methods.shared.plays import in_turn
 from skillrise.skills.library.store import Library
@@ -78,11 +80,31 @@ def carried_out(skills: Skills, calls: str) -> tuple[dict[str, str], float]:
     return after, statistics.fmean(valid)
 
 
+def revised(skills: Skills, shown: Sequence[str], document: str) -> dict[str, str]:
+    """The skills after the `shown` ones were revised into `document`, which has one on each line.
+
+    A new line updates a skill whose line is gone. What is left over is inserted, or deleted.
+    """
+    after, lines = (
+        dict(skills),
+        dict.fromkeys(" ".join(each.split()) for each in document.split("\n")),
+    )
+    gone = [name for name in shown if skills[name] not in lines]
+    unused = (name for n in count(1) if (name := f"note-{n}") not in skills)
+    for name, line in zip_longest(gone, (e for e in lines if e and e not in skills.values())):
+        if line:
+            after[name or next(unused)] = line
+        else:
+            del after[name]
+    return after
+
+
 class SkillOs(Method):
     """Train only a curator, which inserts, updates and deletes skills over a sequence of tasks."""
 
     Config = SkillOsConfig
     config: SkillOsConfig
+    caveat = FROM_ABSTRACT
 
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
@@ -90,8 +112,7 @@ class SkillOs(Method):
         episodes, curations, skills = [], list[Curation](), dict[str, str]()
         tagged = bool(agent.style.document_tags.opening)
         own = tagged and not agent.config.curate_template
-        # The response is a list of calls, so it must never be parsed as line edits.
-        curator = agent.rewriting(_PROMPT if own else agent.style.curate)
+        curator = agent.rewriting(_PROMPT) if own else _curator(agent)
         for position, task in enumerate(tasks):
             episode = await self._solve(agent, task, skills, (*key, position))
             episodes.append(episode)
@@ -100,12 +121,24 @@ class SkillOs(Method):
             named = _listing({name: skills[name] for name in episode.skills or ()})
             seen = replace(episode, document=named) if tagged else episode
             curation = await curator.curate(seen, (*key, position))
-            skills = skills if curation.fault else carried_out(skills, curation.call.text)[0]
+            if not curation.fault and (tagged or _CALL.search(curation.call.text)):
+                skills = carried_out(skills, curation.call.text)[0]
+            elif not curation.fault:
+                skills = revised(skills, episode.skills or (), curation.document)
             curations.append(replace(curation, document=_listing(skills)))
         return Trial(tuple(episodes), tuple(curations))
 
     async def demonstrate(self, agent: Agent, tasks: Sequence[Task], key: Key) -> Trial:
-        return await in_turn(agent, tasks, key, False, agent.rewriting(agent.style.curate).curate)
+        return await in_turn(agent, tasks, key, False, _curator(agent).curate)
+
+    def metrics(self, trials: Sequence[Trial]) -> dict[str, int]:
+        found = dict.fromkeys(("inserted", "updated", "deleted"), 0)
+        for trial in trials:
+            for old, new in pairwise([{}, *(_listed(each.document) for each in trial.curations)]):
+                found["inserted"] += len(new.keys() - old.keys())
+                found["updated"] += sum(new.get(name, text) != text for name, text in old.items())
+                found["deleted"] += len(old.keys() - new.keys())
+        return found
 
     def credit(self, group: Group) -> list[Sample]:
         streams = [trial for trial in group if trial.curations]
@@ -141,6 +174,15 @@ class SkillOs(Method):
 
         episode = await agent.solve_recalling(task, recall, key)
         return replace(episode, skills=tuple(names))
+
+
+def _curator(agent: Agent) -> Agent:
+    """Between tags stands a list of calls, which must never be parsed as line edits."""
+    return agent.rewriting(agent.style.curate) if agent.style.document_tags.opening else agent
+
+
+def _listed(listing: str) -> dict[str, str]:
+    return dict(line.split(": ", 1) for line in listing.split("\n") if line)
 
 
 def _listing(skills: Skills) -> str:

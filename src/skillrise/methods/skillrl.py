@@ -7,6 +7,7 @@ from pydantic import Field
 from skillrise.common.config_base import Count, Share
 from skillrise.methods.base import TrainingStep
 from skillrise.methods.baselines.grpo import Grpo, GrpoConfig
+from skillrise.methods.shared.answers import distil
 from skillrise.methods.shared.library import LibraryConfig, WithLibrary, about, by_family
 from skillrise.skills.library.entries import Entry
 from skillrise.types import Task
@@ -38,8 +39,8 @@ class SkillRl(WithLibrary, Grpo):
     config: SkillRlConfig
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
-        own = self.nearest(about(task, goal), self.config.shown, task.family)
-        return [*(hit.entry for hit in own), *self.general(about(task, goal), self.config.shown)]
+        own = self.nearest(task, about(task, goal), self.config.shown, task.family)
+        return [*(hit.entry for hit in own), *self.general(task, goal, self.config.shown)]
 
     async def revise_library(self, step: TrainingStep) -> None:
         """Adds skills from training failures. The published code reads validation failures."""
@@ -54,9 +55,9 @@ class SkillRl(WithLibrary, Grpo):
         weak = sorted((rate, f) for f, rate in rates.items() if rate < self.config.grow_below)
         batches = [[e for e in played[f] if not e.won][:_FAILURES_READ] for _, f in weak]
         batches = (list(filter(None, batches)) * _SKILLS_ADDED)[:_SKILLS_ADDED]
-        jobs = (step.writer.distil(batch, (*step.key, n)) for n, batch in enumerate(batches))
+        jobs = (distil(step.writer, batch, (*step.key, n)) for n, batch in enumerate(batches))
         for batch, written in zip(batches, await step.agent.together(jobs), strict=True):
-            self.shelve(step, written.document, batch[-1])
+            self.shelve(step, written.document, batch)
 
 
 METHOD = SkillRl

@@ -13,6 +13,7 @@ from pydantic import Field, TypeAdapter
 from skillrise.common.config_base import Count, CountOrOff
 from skillrise.methods.base import TrainingStep
 from skillrise.methods.baselines.grpo import Grpo, GrpoConfig
+from skillrise.methods.shared.answers import distil
 from skillrise.methods.shared.library import LibraryConfig, WithLibrary, about
 from skillrise.methods.shared.pairing import paired
 from skillrise.skills.library.entries import GENERAL, Entry
@@ -60,8 +61,8 @@ class Slim(WithLibrary, Grpo):
     needs_validation = True
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
-        own = self.nearest(about(task, goal), self.config.shown, task.family)
-        return [*(hit.entry for hit in own), *self.general(about(task, goal), _GENERAL_SHOWN)]
+        own = self.nearest(task, about(task, goal), self.config.shown, task.family)
+        return [*(hit.entry for hit in own), *self.general(task, goal, _GENERAL_SHOWN)]
 
     async def revise_library(self, step: TrainingStep) -> None:
         library = self.library
@@ -110,8 +111,8 @@ class Slim(WithLibrary, Grpo):
             failed = _EPISODES.validate_python(entry.notes["failed"])
             library.note(entry.name, failures=0)
             for n in range(_SKILLS_ADDED):
-                written = await step.writer.distil(failed, (*step.key, entry.name, n))
-                self.shelve(step, written.document, failed[-1], family=family)
+                written = await distil(step.writer, failed, (*step.key, entry.name, n))
+                self.shelve(step, written.document, failed, family=family)
 
 
 def _bare(episode: Episode) -> object:

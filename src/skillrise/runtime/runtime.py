@@ -170,8 +170,8 @@ class Runtime:
         only: range | None = None,
     ) -> list[list[Trial]]:
         """A training group for each sequence, or `only` some, in the episodes of `trials` plays."""
-        # A method with a library could store a revealed answer, and use it in a later step.
-        if self.method.keeps_state():
+        # A method that keeps state could store a revealed answer, and use it in a later step.
+        if self.method.keeps_state() and not self.method.guards_answers:
             sequences = [tuple(replace(t, retried=True) for t in tasks) for tasks in sequences]
 
         async def one(group: int) -> list[Trial]:

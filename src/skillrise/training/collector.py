@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -68,8 +69,11 @@ class Collector:
         """The rollouts of the next step."""
         return self._ahead.take()
 
-    def after_step(self, rollouts: Rollouts, run_name: str) -> dict[str, float]:
-        """Lets the method update its own state, such as a library. Returns what that cost."""
+    def after_step(self, rollouts: Rollouts, run_name: str, tokens: int) -> dict[str, float]:
+        """Lets the method update its own state, such as a library. Returns what that cost.
+
+        `tokens` are those that the run has computed so far.
+        """
         config, setup, runtime = self._config, self._setup, self._runtime
         if not runtime.method.keeps_state():
             return {}
@@ -89,8 +93,10 @@ class Collector:
         self._ahead.pause()
         self._backend.before_rollout()
         agent, writer = runtime.agent(train.temperature), runtime.writer(train.temperature)
+        number, groups = rollouts.step, rollouts.intact
+        spent = Fraction(tokens, train.max_tokens) if train.max_tokens else Fraction(0)
         step = TrainingStep(
-            rollouts.step, train.steps, rollouts.intact, agent, writer, validation, run_name, key
+            number, train.steps, groups, agent, writer, validation, run_name, key, spent
         )
         before = costs()
         runtime.run([runtime.method.after_step(step)], lambda: None)

@@ -109,7 +109,8 @@ class TrainLoop:
         step, train, run = rollouts.step, self._config.train, self._writer.run
         metrics = trial_metrics(rollouts.trials) | credit_metrics(credited) | measured
         metrics |= method_metrics(self._method, rollouts.trials)
-        for name, cost in collector.after_step(rollouts, run.path.absolute().name).items():
+        tokens = sum(self._tokens) + tokens_computed(metrics)
+        for name, cost in collector.after_step(rollouts, run.path.absolute().name, tokens).items():
             metrics[name] += cost
         records = chain(*map(credited_records, count(), rollouts.groups, credited))
         write_trials(run.trials_file(step), records)

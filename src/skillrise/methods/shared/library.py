@@ -4,6 +4,7 @@ import statistics
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from skillrise.common.extras import require_extra
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError, counted
 from skillrise.methods.base import Method, MethodConfig, TrainingStep
+from skillrise.methods.shared.answers import TOLD, distil, gives_away, told_tasks
 from skillrise.methods.shared.plays import each_alone, in_turn
 from skillrise.skills.library.database import LIBRARY_FILE
 from skillrise.skills.library.entries import GENERAL, Entry, Hit, Origin
@@ -22,6 +24,7 @@ from skillrise.skills.library.retrieval import Retrieval, within_budget
 from skillrise.skills.library.store import Library
 from skillrise.types import Episode, Group, Key, Task, Trial
 
+_MOST_HITS = 1000  # of one search
 Choice = Callable[[str], Sequence[Entry]]
 """Given a task's goal, returns the skills to show."""
 
@@ -56,6 +59,7 @@ class WithLibrary(Method):
     """Shows the solver skills from a library, which is saved in every checkpoint."""
 
     config: LibraryConfig
+    guards_answers = True
 
     def __init__(self, config: MethodConfig) -> None:
         super().__init__(config)
@@ -70,7 +74,10 @@ class WithLibrary(Method):
         earlier, self.library = self.library, starting_library(Path(path)) if path else Library()
         self.library.reuse_vectors(earlier)  # a player restores before every step
         if not checkpoint:
+            told = {each.name: each.notes.get(TOLD) for each in self.library.entries(retired=True)}
             self.library.forget_method()
+            for name in filter(told.get, told):
+                self.library.note(name, **{TOLD: told[name]})
             if (entries := self.library.entries()) and not self.fitting(entries):
                 raise InputError(f"no skill of {path} fits in method.skill_tokens. Raise that.")
         self.library.freeze()
@@ -80,6 +87,11 @@ class WithLibrary(Method):
         return [f"Over method.skill_tokens, so never shown: {counted(unfit, 'skill')}."] * bool(
             unfit
         )
+
+    def metrics(self, trials: Sequence[Trial]) -> dict[str, float | None]:
+        held = [bool(episode.skills) for trial in trials for episode in trial.episodes]
+        share = statistics.fmean(held) if held else None
+        return {"skills": len(self.library.entries()), "with_skills": share}
 
     def save(self, checkpoint: Path) -> None:
         self.library.save(checkpoint / LIBRARY_FILE)
@@ -93,17 +105,15 @@ class WithLibrary(Method):
     async def revise_library(self, step: TrainingStep) -> None:
         """Adds, rates and retires skills. The library is writable only during this call."""
 
-    def general(self, query: str, count: int) -> list[Entry]:
+    def general(self, task: Task, goal: str, count: int) -> list[Entry]:
         """All the general skills, or the nearest if there are more than `count`."""
         oldest = self.library.entries(family=GENERAL, limit=count + 1)
-        nearest = (
-            [hit.entry for hit in self.nearest(query, count, GENERAL)] if oldest[count:] else []
-        )
-        return nearest or oldest[:count]
+        hits = self.nearest(task, about(task, goal), count, GENERAL) if oldest[count:] else []
+        return [hit.entry for hit in hits] or oldest[:count]
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
         """The skills that `play` shows for a task, as in validation and evaluation."""
-        return [hit.entry for hit in self.nearest(about(task, goal), self.config.shown)]
+        return [hit.entry for hit in self.nearest(task, about(task, goal), self.config.shown)]
 
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
@@ -122,28 +132,43 @@ class WithLibrary(Method):
         shown: list[Entry] = []
 
         def recall(goal: str) -> str:
-            shown.extend(self.fitting(choice(goal) if choice else self.choose(task, goal)))
+            shown.extend(self.fitting(choice(goal) if choice else self.choose(task, goal), task))
             return document(shown)
 
         episode = await agent.solve_recalling(task, recall, key)
         return replace(episode, skills=tuple(entry.name for entry in shown))
 
     def nearest(
-        self, query: str, count: int, family: str | None = None, pool: str | None = None
+        self, task: Task, query: str, count: int, family: str | None = None, pool: str | None = None
     ) -> list[Hit]:
-        """Searches by relevance alone, because each method weighs utility in its own way."""
-        by = self.config.retrieval
-        return self.library.search(query, count, by=by, utility_weight=0, family=family, pool=pool)
+        """Searches by relevance alone, because each method weighs utility in its own way.
 
-    def fitting(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Those of the skills, in order, that fit in `method.skill_tokens` together."""
-        return within_budget(entries, lambda entry: entry.body, self.config.skill_tokens)
+        A skill that would give the task away is passed over, so that it takes no other's place.
+        """
+        by, limit = self.config.retrieval, count
+        search = partial(self.library.search, by=by, utility_weight=0, family=family, pool=pool)
+        while True:
+            hits = search(query, limit)
+            fair = [hit for hit in hits if not gives_away(hit.entry, [task])][:count]
+            if len(fair) == count or len(hits) < limit or limit == _MOST_HITS:
+                break
+            limit = min(2 * limit, _MOST_HITS)
+        best = fair[0].relevance if fair and by == "words" else 1  # words rate against the best
+        return [replace(hit, relevance=hit.relevance / best) for hit in fair]
+
+    def fitting(self, entries: Iterable[Entry], *tasks: Task) -> list[Entry]:
+        """Those of the skills, in order, that fit in `method.skill_tokens` together.
+
+        A skill is left out if its writer was told the answer to one of the `tasks`.
+        """
+        fair = (each for each in entries if not gives_away(each, tasks))
+        return within_budget(fair, lambda entry: entry.body, self.config.skill_tokens)
 
     def shelve(
         self,
         step: TrainingStep,
         text: str,
-        source: Episode,
+        sources: Sequence[Episode],
         seen: str = "",
         *,
         pool: str = "",
@@ -152,12 +177,14 @@ class WithLibrary(Method):
     ) -> Entry | None:
         """Adds a skill to the library, unless it is empty or its family already has that text.
 
-        Its description, which searches match, is the task of `source` and the observation `seen`.
+        `sources` are the attempts that its writer read. Its description, which searches match, is
+        the task of the last, and the observation `seen`.
         """
+        source = sources[-1]
         family = source.task.family if family is None else family
         if not text or self.library.holds_text(text, family, pool):
             return None
-        return self.library.add(
+        entry = self.library.add(
             f"{family or 'general'} {pool} {step.number}",
             about(source.task, source.goal, seen),
             text,
@@ -166,6 +193,9 @@ class WithLibrary(Method):
             utility=utility,
             origin=Origin(step.run, source.task.id, step.number),
         )
+        if told := told_tasks(sources):
+            self.library.note(entry.name, **{TOLD: told})
+        return entry
 
     async def stock(self, step: TrainingStep) -> None:
         """Writes a first skill for each family that has none. The papers assume a given bank."""
@@ -175,9 +205,9 @@ class WithLibrary(Method):
             for family, own in sources.items()
             if own and not self.library.entries(family=family, retired=True, limit=1)
         ]
-        jobs = (step.writer.distil(best_few(own), (*step.key, "stock", f)) for f, own in wanted)
+        jobs = (distil(step.writer, best_few(own), (*step.key, "stock", f)) for f, own in wanted)
         for (family, own), written in zip(wanted, await step.agent.together(jobs), strict=True):
-            self.shelve(step, written.document, best_few(own)[-1], family=family)
+            self.shelve(step, written.document, best_few(own), family=family)
 
 
 def about(task: Task, goal: str, seen: str = "") -> str:
@@ -186,7 +216,9 @@ def about(task: Task, goal: str, seen: str = "") -> str:
 
 
 def document(entries: Iterable[Entry]) -> str:
-    return "\n".join(dict.fromkeys(entry.body.strip() for entry in entries))
+    """The general skills come first, so that those of the task's family stand nearest to it."""
+    ordered = sorted(entries, key=lambda entry: entry.family != GENERAL)
+    return "\n".join(dict.fromkeys(entry.body.strip() for entry in ordered))
 
 
 def by_family(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:

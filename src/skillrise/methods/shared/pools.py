@@ -18,6 +18,7 @@ from pydantic import Field
 from skillrise.agents.agent import Agent
 from skillrise.common.config_base import Count, Share
 from skillrise.methods.base import TrainingStep
+from skillrise.methods.shared.answers import distil
 from skillrise.methods.shared.library import (
     Choice,
     LibraryConfig,
@@ -73,7 +74,7 @@ class WithPools(WithLibrary):
         check_halves(trials)
 
     def choose(self, task: Task, goal: str) -> Sequence[Entry]:
-        return self._best(TASK, about(task, goal))
+        return self._best(TASK, task, goal)
 
     async def solve(
         self, agent: Agent, task: Task, key: Key, choice: Choice | None = None
@@ -81,7 +82,7 @@ class WithPools(WithLibrary):
         names: list[str] = []
 
         def advise(goal: str, seen: str) -> str:
-            found = self.fitting(self._best(TURN, about(task, goal, seen)))
+            found = self.fitting(self._best(TURN, task, goal, seen))
             names.extend(entry.name for entry in found)
             return document(found)
 
@@ -108,12 +109,12 @@ class WithPools(WithLibrary):
                     ending = replace(last, opening=last.observations()[-1], turns=last.turns[-1:])
                     jobs += [(TASK, [*before, last], ""), (TURN, [ending], ending.opening)]
         writings = await writer.together(
-            writer.distil(batch, (*step.key, n)) for n, (_, batch, _) in enumerate(jobs)
+            distil(writer, batch, (*step.key, n)) for n, (_, batch, _) in enumerate(jobs)
         )
         added = [
             (entry, written)
             for (pool, batch, seen), written in zip(jobs, writings, strict=True)
-            if (entry := self.shelve(step, written.document, batch[-1], seen, pool=pool))
+            if (entry := self.shelve(step, written.document, batch, seen, pool=pool))
         ]
         for entry, _ in added:
             self.library.note(entry.name, safe_until=step.number + _SAFE_STEPS)
@@ -121,8 +122,9 @@ class WithPools(WithLibrary):
             self._prune(pool, step.number)
         return added
 
-    def _best(self, pool: str, query: str) -> list[Entry]:
-        hits, uses = self.nearest(query, _CANDIDATES, pool=pool), self._uses(pool)
+    def _best(self, pool: str, task: Task, goal: str, seen: str = "") -> list[Entry]:
+        hits = self.nearest(task, about(task, goal, seen), _CANDIDATES, pool=pool)
+        uses = self._uses(pool)
         hits = [hit for hit in hits if hit.relevance >= self.config.least_relevance]
         hits.sort(key=lambda hit: -0.05 * (hit.relevance + 1) - 0.9 * promise(hit.entry, uses))
         return [hit.entry for hit in hits[: self.config.shown]]

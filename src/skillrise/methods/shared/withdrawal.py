@@ -1,11 +1,12 @@
 """A schedule that withdraws skills in training, so that the weights must learn their content."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 
-def budget_after(step: int, steps: int, budgets: Sequence[int]) -> int:
+def budget_after(done: Fraction, budgets: Sequence[int]) -> int:
     """How many skills the next step may show. The budgets share the run equally."""
-    return budgets[min(step * len(budgets) // max(steps, 1), len(budgets) - 1)]
+    return budgets[min(int(done * len(budgets)), len(budgets) - 1)]
 
 
 def kept(helps: Mapping[str, float], always: Sequence[str], budget: int) -> list[str]:
