@@ -103,7 +103,8 @@ def test_a_comparison(stored, printed, no_model):
     result = skillrise.compare(config, out, SMALL)
     flags = [f"--{key}={value}" for key, value in SMALL.items()]
     assert printed("compare", config, "--out", out, *flags) == f"{result}\n"
-    for record, row in zip(records_of(result), before, strict=True):
+    estimates = [each for each in records_of(result) if each["measure"] in ("success", "lead")]
+    for record, row in zip(estimates, before, strict=True):
         assert (record["method"], record["against"] or "") == (row["method"], row["against"])
         assert record["value"] == pytest.approx(float(row["value"]), abs=1e-6)
     assert one(result.records(), measure="lead")["conclusion"] == "too few seeds"

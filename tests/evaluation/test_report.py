@@ -121,7 +121,7 @@ def test_the_page_is_well_formed_and_markup_stays_text_without_a_browser(run, tm
         "option",
     }
     assert ("td", MARKUP) in page.texts
-    assert name in ElementTree.parse(figure).find(".//{*}title").text
+    assert name in [each.text for each in ElementTree.parse(figure).findall(".//{*}text")]
     links = [attributes["href"] for tag, attributes in page.elements if tag == "a"]
     sections = [f"#{attributes['id']}" for tag, attributes in page.elements if tag == "section"]
     assert links == sections and len(links) == 7
@@ -169,7 +169,7 @@ def test_a_live_run_and_one_that_has_just_begun(run, tmp_path):
     done = command("report", run.path, "--figure", figure := tmp_path / "curves.svg")
     assert done.stdout.strip() == str(run.path / "report.html")
     assert "No run has been evaluated" in (run.path / "report.html").read_text()
-    assert len(ElementTree.parse(figure).findall(".//{*}polyline")) == 2
+    assert "Validation, by cost" in ElementTree.parse(figure).getroot().itertext()
     run.metrics_file.unlink()
     shutil.rmtree(run.path / "trials")
     assert "No step has finished" in skillrise.report(run.path).read_text()

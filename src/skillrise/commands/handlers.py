@@ -156,7 +156,9 @@ def _compare(args: Namespace) -> None:
 
 def _report(args: Namespace) -> None:
     with _working() as progress:
-        page = skillrise.report(args.runs, args.out, figure=args.figure, progress=progress)
+        page = skillrise.report(
+            args.runs, args.out, figure=args.figure, panels=args.panels, progress=progress
+        )
     _say(str(page))
 
 

@@ -159,7 +159,7 @@ def _build() -> argparse.ArgumentParser:
     )
     add(
         "--format",
-        choices=("text", "markdown", "csv", "latex", "json"),
+        choices=("text", "markdown", "csv", "latex", "paper", "records", "json"),
         default="text",
         help="the format to print; every format is written to DIR",
     )
@@ -167,7 +167,8 @@ def _build() -> argparse.ArgumentParser:
     add = command("report", "write one HTML page about some runs, or about a skill's verdict")
     add("runs", metavar="RUN", nargs="+", help="runs, a comparison, or the --out of learn or eval")
     add("--out", metavar="FILE", help="default: RUN/report.html, or ./report.html for several")
-    add("--figure", metavar="FILE", help="also write the curves of validation as an SVG file")
+    add("--figure", metavar="FILE", help="also plot the results, as a .pdf, .png or .svg file")
+    add("--panels", metavar="NAMES", help="of the figure: positions,training,validation,cost")
 
     add = command("export", "write a run's skills, and weights that plain transformers loads")
     add("run", metavar="RUN", help="a run folder")

@@ -5,18 +5,13 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from skillrise.common.latex_text import latex_text
+
 Table = list[list[str]]
 """Rows of cells. The first row holds the headings."""
 
 # An underscore inside a word, and brackets that begin no link, mean nothing in Markdown.
 _MARKDOWN = re.compile(r"[\\`*~<|]|&(?=#?\w+;)|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])")
-_LATEX = str.maketrans(
-    {each: f"\\{each}" for each in "&%$#_{}"}
-    # After the end of a row, LaTeX would read these as part of that command.
-    | {each: f"{{{each}}}" for each in "[]*"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -41,11 +36,16 @@ def markdown(table: Sequence[Sequence[str]]) -> str:
     return "".join([headings, "|---" * len(table[0]) + "|\n", *rows])
 
 
-def latex(table: Sequence[Sequence[str]]) -> str:
-    """A tabular environment, which needs the booktabs package."""
-    escaped = ([_one_line(cell).translate(_LATEX) for cell in row] for row in table)
-    headings, *rows = (" & ".join(row) + r" \\" for row in escaped)
-    lines = [r"\begin{tabular}{" + "l" * len(table[0]) + "}", r"\toprule", headings, r"\midrule"]
+def latex(table: Sequence[Sequence[str]], *, centred: bool = False, rule_after: int = 0) -> str:
+    """A tabular environment, which needs the booktabs package.
+
+    `centred` holds for every column but the first. A rule follows the first `rule_after` rows.
+    """
+    headings, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in table)
+    if 0 < rule_after < len(rows):
+        rows.insert(rule_after, r"\midrule")
+    columns = "l" + ("c" if centred else "l") * (len(table[0]) - 1)
+    lines = [r"\begin{tabular}{" + columns + "}", r"\toprule", headings, r"\midrule"]
     return "\n".join([*lines, *rows, r"\bottomrule", r"\end{tabular}"]) + "\n"
 
 

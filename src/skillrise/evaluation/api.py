@@ -55,32 +55,40 @@ def evaluate(
         notices_to(progress.note),
         open_evaluator(folder, overrides, mode, split, progress, controls) as evaluator,
     ):
-        stages: dict[str, int | None] = {BASE: None}
-        if evaluator.setup.config.warm_start.steps:
-            stages[WARM_START] = 0
-        if step:
-            stages[TRAINED] = step
-        *earlier, name = stages
-        # The checkpoint goes first: a live run may prune it while the baselines play.
-        with evaluator.runtime(stages[name]) as runtime:
-            plays = evaluator.play_often(runtime, name, evaluator.setup.config.eval.trials)
-            trials = [first for first, *_ in plays]
-            if all(trial.crashed for trial in trials):
-                raise SkillriseError(f"every trial crashed: {first_error(trials)}")
-            played: dict[str, Sequence[Trial | None]] = {name: trials}
-            played |= evaluator.controls(runtime, trials) if controls else {}
-        for baseline in reversed(earlier) if baselines else ():
-            with evaluator.runtime(stages[baseline]) as runtime:
-                played = {baseline: evaluator.play(runtime, baseline), **played}
+        return play_checkpoint(evaluator, step, baselines, controls)[0]
+
+
+def play_checkpoint(
+    evaluator: Evaluator, step: int, baselines: bool, controls: bool
+) -> tuple[Evaluation, list[Trial]]:
+    """Evaluates and stores one checkpoint. Returns the result, and the checkpoint's own trials."""
+    stages: dict[str, int | None] = {BASE: None}
+    if evaluator.setup.config.warm_start.steps:
+        stages[WARM_START] = 0
+    if step:
+        stages[TRAINED] = step
+    *earlier, name = stages
+    # The checkpoint goes first: a live run may prune it while the baselines play.
+    with evaluator.runtime(stages[name]) as runtime:
+        plays = evaluator.play_often(runtime, name, evaluator.setup.config.eval.trials)
+        trials = [first for first, *_ in plays]
+        if all(trial.crashed for trial in trials):
+            raise SkillriseError(f"every trial crashed: {first_error(trials)}")
+        played: dict[str, Sequence[Trial | None]] = {name: trials}
+        played |= evaluator.controls(runtime, trials) if controls else {}
+    for baseline in reversed(earlier) if baselines else ():
+        with evaluator.runtime(stages[baseline]) as runtime:
+            played = {baseline: evaluator.play(runtime, baseline), **played}
     for row, row_trials in played.items():
         if notice := crash_notice(list(filter(None, row_trials))):
-            progress.note(f"{row}: {notice}")
+            evaluator.progress.note(f"{row}: {notice}")
     documents = (c.document for t in trials for _, c in reversed(list(t.steps())) if c)
+    mode = evaluator.mode
     result = Evaluation(
-        run=str(folder.path),
+        run=str(evaluator.run.path),
         step=step,
         mode=mode,
-        split=split,
+        split=evaluator.split,
         length=evaluator.length,
         sequences=len(trials),
         rows=tuple(
@@ -97,7 +105,11 @@ def evaluate(
         families=evaluator.families,
     )
     _store(evaluator, result, played)
-    return result
+    return result, trials
+
+
+def trials_file_name(row: str) -> str:
+    return f"{re.sub(r'[^a-z]+', '-', row.lower())}.jsonl.gz"
 
 
 def _store(
@@ -113,7 +125,7 @@ def _store(
     try:
         for row, trials in played.items():
             records = (TrialRecord(group, 0, trial) for group, trial in enumerate(trials) if trial)
-            write_trials(folder / f"{re.sub(r'[^a-z]+', '-', row.lower())}.jsonl.gz", records)
+            write_trials(folder / trials_file_name(row), records)
         if rows := given_rows(evaluator.setup.config):
             write_file(folder / TASKS_FILE, rows)
         summary = json.dumps(asdict(result) | {"config": config}, indent=2)

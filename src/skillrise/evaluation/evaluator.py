@@ -11,6 +11,7 @@ from skillrise.agents.prompts import attempt_text, pair_text
 from skillrise.common.plugins.importing import one_job
 from skillrise.common.progress import Progress
 from skillrise.common.storage.folder import RunFolder
+from skillrise.envs.base import EnvConfig
 from skillrise.envs.sequences import (
     TaskSequence,
     check_families,
@@ -35,8 +36,8 @@ from skillrise.evaluation.results import Mode
 from skillrise.runtime import checks
 from skillrise.runtime.checks.flags import idle_in_evaluation, refuse_fixed, refuse_idle
 from skillrise.runtime.code_digests import changed_code
-from skillrise.runtime.config import Control
-from skillrise.runtime.held_out import HeldOut, Unseen, unseen_tasks
+from skillrise.runtime.config import Control, RunConfig
+from skillrise.runtime.held_out import HeldOut, Unseen, own_split, unseen_tasks
 from skillrise.runtime.runtime import Runtime
 from skillrise.runtime.setup import Setup, open_setup
 from skillrise.runtime.spending import Ledger, limited
@@ -51,6 +52,7 @@ class Evaluator:
     run: RunFolder
     setup: Setup
     mode: Mode
+    split: HeldOut
     sequences: Sequence[TaskSequence]
     key: Key
     progress: Progress
@@ -177,19 +179,22 @@ def open_evaluator(
     split: HeldOut,
     progress: Progress,
     controls: bool = True,
+    env: EnvConfig | None = None,
 ) -> Iterator[Evaluator]:
+    """`env` replaces the run's own. The caller has checked that the run never saw its split."""
     for value, known in ((mode, ("cross", "repeat")), (split, ("test", "validation"))):
         if value not in known:
             raise InputError(f'cannot evaluate with "{value}". {suggest(value, known)}')
     with (
         one_job(),
-        open_setup(config := stored_config(run, overrides)) as setup,
+        open_setup(config := _config(run, overrides, env)) as setup,
         limited(config) as ledger,
     ):
         refuse_idle(config.origins, idle_in_evaluation(config, mode == "repeat", controls))
         refuse_fixed(config.origins, type(setup.method))
         checks.check_limits(config)
-        manifest, settings, unseen = run.manifest(), config.eval, unseen_tasks(run, setup, split)
+        manifest, settings = run.manifest(), config.eval
+        unseen = own_split(setup, split) if env else unseen_tasks(run, setup, split)
         for note in unseen.notes:
             progress.note(note)
         with config.blame("eval.tasks"):
@@ -206,6 +211,13 @@ def open_evaluator(
             )
         if setup.prompts_digest != manifest.prompts_digest:
             progress.note("The prompt templates have changed since this run was trained.")
-        if edited := changed_code(manifest.versions, setup.own_code):
+        if not env and (edited := changed_code(manifest.versions, setup.own_code)):
             progress.note(f"The {edited} has changed since this run was trained.")
-        yield Evaluator(run, setup, mode, sequences, key, progress, unseen, ledger)
+        yield Evaluator(run, setup, mode, split, sequences, key, progress, unseen, ledger)
+
+
+def _config(
+    run: RunFolder, overrides: Mapping[str, Any] | None, env: EnvConfig | None
+) -> RunConfig:
+    config = stored_config(run, overrides)
+    return config.model_copy(update={"env": env}) if env else config

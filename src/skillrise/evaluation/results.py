@@ -11,7 +11,7 @@ from skillrise.errors import InputError, counted, suggest
 from skillrise.evaluation import tables
 from skillrise.evaluation.records import row_records
 from skillrise.evaluation.reliability import Reliability, Tried, reliability
-from skillrise.evaluation.rows import BySequence, Row, Wins, clustered_rate
+from skillrise.evaluation.rows import BySequence, Outcomes, Row, Wins, clustered_rate
 from skillrise.runtime.metrics import loss_reasons
 from skillrise.types import Episode, Trial, Unit
 
@@ -107,6 +107,10 @@ def outcomes(trial: Trial, mode: Mode, length: int) -> list[bool]:
     return wins if mode == "cross" else [any(wins[: k + 1]) for k in range(length)]
 
 
+def outcome_table(trials: Sequence[Trial], mode: Mode, length: int) -> Outcomes:
+    return tuple(None if t.crashed else tuple(outcomes(t, mode, length)) for t in trials)
+
+
 def headline_outcomes(trial: Trial, mode: Mode, length: int) -> list[bool]:
     wins = outcomes(trial, mode, length)
     return wins[1:] if mode == "cross" and length > 1 else wins[-1:]
@@ -132,12 +136,10 @@ def headline_gain(
     length: int,
     clusters: Sequence[str] = (),
 ) -> Estimate | None:
-    return _gain(_headlines(first, mode, length), _headlines(second, mode, length), clusters)
+    return _gain(headlines(first, mode, length), headlines(second, mode, length), clusters)
 
 
-def _headlines(
-    trials: Sequence[Trial | None], mode: Mode, length: int
-) -> tuple[tuple[bool, ...] | None, ...]:
+def headlines(trials: Sequence[Trial | None], mode: Mode, length: int) -> Outcomes:
     return tuple(
         tuple(headline_outcomes(t, mode, length)) if t and not t.crashed else None for t in trials
     )
@@ -161,7 +163,7 @@ def summarise(
     """A trial is None where a control does not apply to its sequence."""
     whole = [trial for trial in trials if trial and not trial.crashed]
     table = [outcomes(t, mode, length) if t and not t.crashed else [] for t in trials]
-    wins, grows = _headlines(trials, mode, length), mode == "cross" and length >= 4
+    wins, grows = headlines(trials, mode, length), mode == "cross" and length >= 4
     last, second = [row[-2:] for row in table], [row[1:2] for row in table]
     episodes = [episode for trial in whole for episode in trial.episodes]
     steps = [step for trial in whole for step in trial.steps()]

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from skillrise.common.stats import Estimate, clustered, rate
 
 BySequence = tuple[tuple[float, ...], ...]
+Outcomes = tuple[tuple[bool, ...] | None, ...]
+"""The wins of each sequence. None is a crashed trial, or one that a control skipped."""
 Wins = Sequence[Sequence[float] | None]
 
 
@@ -29,8 +31,8 @@ class Row:
     """The mean partial score."""
     loss_reasons: dict[str, int] = field(default_factory=dict)
     """How many episodes were lost for each reason that the environment gave."""
-    by_sequence: tuple[tuple[bool, ...] | None, ...] = ()
-    """The wins behind the headline. None is a crashed trial, or one that a control skipped."""
+    by_sequence: Outcomes = ()
+    """The wins behind the headline."""
     parts: dict[str, BySequence] = field(default_factory=dict)
     """The wins of each kind of task; after exploring, the coverage and the first task's win."""
     turns: float = 0.0

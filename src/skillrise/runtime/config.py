@@ -395,7 +395,7 @@ class CompareConfig(Section):
         default_factory=list,
         max_length=100,
         description="The rows of the comparison. Each is a method's name, or a name of your own "
-        "that has a table under `settings`.",
+        "that has a table under `settings`. With a `grid` and no rows, `[method]` is the one row.",
     )
     seeds: list[int] = Field(
         default_factory=lambda: [0, 1, 2],
@@ -406,8 +406,19 @@ class CompareConfig(Section):
     settings: dict[str, Any] = Field(
         default_factory=dict,
         description="The keys in which a row differs, written as `[compare.settings.NAME]`. They "
-        "win over the file and over flags. A row may have its own `seeds`, but not its own `env` "
-        "or `eval` keys.",
+        "win over the file and over flags. A row may also have its own `seeds`, and a `label` for "
+        "tables and figures. Its `env` keys hold only in training, and it cannot have `eval` keys.",
+    )
+    grid: dict[str, Any] = Field(
+        default_factory=dict,
+        description="A list of values for each key to vary, written under `[compare.grid]`. Every "
+        "row is run with every combination, up to 200 rows in all. To label a value, write it as "
+        '`{value = 0.3, label = "low"}`.',
+    )
+    base_model: bool = Field(
+        default=True,
+        description="Also evaluate each model once before any training. Unless set, a stored "
+        "comparison goes on as it began.",
     )
     pairs: Literal["first", "all"] = Field(
         default="first",

@@ -44,7 +44,7 @@ _LIMIT_MIB = 1
 _NAMED = ("env", "method", "model")  # env = "x" is short for a section that holds only its name
 _TASK_FILES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", *WORKBOOKS)
 _HEADER = re.compile(r"\s*\[\s*([\w.-]+)\s*\]")
-_ASSIGNMENT = re.compile(r"\s*([\w.-]+)\s*=")
+_ASSIGNMENT = re.compile(r"""\s*([\w."'-]+)\s*=""")
 
 
 ConfigSource = str | Path | Mapping[str, Any]
@@ -355,5 +355,5 @@ def _lines_of_keys(text: str) -> dict[str, int]:
             prefix = f"{header[1]}."
             lines[_normal(header[1])] = number
         elif assignment := _ASSIGNMENT.match(line):
-            lines[_normal(prefix + assignment[1])] = number
+            lines[_normal(prefix + re.sub("[\"']", "", assignment[1]))] = number
     return lines

@@ -22,7 +22,7 @@ from skillrise.envs.work.base import WorkConfig, WorkTasks
 from skillrise.envs.work.evals_file import evals_in
 from skillrise.envs.work.folders import holds_tasks
 from skillrise.errors import InputError, counted
-from skillrise.evaluation.comparison.entries import read_entries
+from skillrise.evaluation.comparison.entries import check_entries, read_entries
 from skillrise.learning.folder import LearnFolder
 from skillrise.learning.job import open_job
 from skillrise.learning.task_secrets import secret_notices, secrets_by_task
@@ -187,8 +187,7 @@ def _check_config(loader: ConfigLoader) -> str:
     if loader.gives("compare."):
         compare, entries = read_entries(loader)
         with TemporaryDirectory() as no_runs:
-            for entry in entries:
-                entry.check(Path(no_runs), compare)
+            check_entries(entries, Path(no_runs), compare)
         runs = sum(len(entry.seeds) for entry in entries)
         names = ", ".join(entry.name for entry in entries)
         return f"{loader.source}: it compares {names}, in {counted(runs, 'run')}."

@@ -1,7 +1,6 @@
 """`compare`: several methods and seeds, on the same tasks and the same budget."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -10,21 +9,20 @@ from typing import Any
 from skillrise.common.extras import require_extra
 from skillrise.common.plugins.importing import one_job
 from skillrise.common.progress import Progress
-from skillrise.common.seeds import seed_for
 from skillrise.common.storage.folder import RunFolder
 from skillrise.common.storage.job_folder import InUse
 from skillrise.errors import Diverged, InputError, SkillriseError, counted
-from skillrise.evaluation.api import evaluate
-from skillrise.evaluation.comparison.entries import ComparedMethod, check_entries, read_entries
-from skillrise.evaluation.comparison.folder import CompareFolder
-from skillrise.evaluation.comparison.results import Comparison, Finished, compared
-from skillrise.runtime.code_digests import object_digests
+from skillrise.evaluation.comparison.entries import check_entries, read_entries
+from skillrise.evaluation.comparison.folder import CompareFolder, Listing
+from skillrise.evaluation.comparison.results import Base, Comparison, compared
+from skillrise.evaluation.comparison.row import ComparedMethod
+from skillrise.evaluation.comparison.standings import Standing
+from skillrise.evaluation.comparison.testing import RowTester, by_model
 from skillrise.runtime.config import CompareConfig, RunConfig
 from skillrise.runtime.config_loader import ConfigLoader, ConfigSource
-from skillrise.runtime.metrics import has_spent, tokens_spent
+from skillrise.runtime.metrics import has_spent
 from skillrise.runtime.spending import sharing
 from skillrise.training.api import run_training
-from skillrise.types import Unit
 
 _RETRY_HINT = "Fix that, and run the same command again."
 
@@ -36,7 +34,7 @@ def compare(
     *,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Train and evaluate each method and seed in the config's [compare] section.
+    """Train and evaluate each row and seed of the config's [compare] section, with its grid.
 
     `out` is the folder for all the runs and their table. Runs that are finished there, or that
     another process is working on, are skipped, so calling it again resumes. `config`, `overrides`
@@ -45,78 +43,66 @@ def compare(
     """
     loader = ConfigLoader.of(config).override(overrides)
     folder, progress = CompareFolder.at(out), progress or Progress()
-    settings, entries = read_entries(loader, folder.begun())
+    listing = folder.manifest() if folder.exists() else None
+    settings, entries = read_entries(loader, folder.begun(), listing)
     require_extra("train", "scipy")
     folder.refuse_foreign()
-    unit = check_entries(entries, folder.path, settings)
-    folder.begin([entry.name for entry in entries])
-
-    def identity(entry: ComparedMethod, seed: int) -> str:
-        return _identity(entry.config(seed), settings, unit)
-
-    def finished(entry: ComparedMethod, seed: int) -> Finished | None:
-        return folder.finished(entry.run(folder.path, seed), identity(entry, seed))
+    test = check_entries(entries, folder.path, settings)
+    folder.begin(
+        Listing(
+            methods=[entry.name for entry in entries],
+            labels={entry.name: entry.label for entry in entries},
+            env_keys={entry.name: entry.env_keys for entry in entries},
+            base_model=settings.base_model,
+        )
+    )
+    tester = RowTester(folder, settings, test, progress)
 
     # Seed by seed, so that an interrupted comparison has something of every method.
     laps = zip_longest(*([(entry, seed) for seed in entry.seeds] for entry in entries))
     runs = [run for lap in laps for run in lap if run]
-    diverged = []
+    failures: list[SkillriseError] = []  # reported at the end, so that the other runs go on
     for number, (entry, seed) in enumerate(runs, start=1):
-        if not finished(entry, seed):
+        if not tester.is_finished(entry, seed):
             progress.note(f"Run {number} of {len(runs)}: {entry.name}, seed {seed}.")
             try:
                 with sharing(folder.spending_file):
-                    _finish(entry, seed, identity(entry, seed), folder, settings, progress)
+                    _finish(entry, seed, tester)
             except InUse:
                 continue
-            except Diverged as error:  # reported at the end, so that the other runs go on
-                diverged.append(error)
+            except Diverged as error:
+                failures.append(error)
 
-    found = {e.name: {seed: run for seed in e.seeds if (run := finished(e, seed))} for e in entries}
-    result = compared(found, _measure(entries[0].config(0), settings), settings.pairs == "all")
+    found = {e.name: {s: run for s in e.seeds if (run := tester.finished(e, s))} for e in entries}
+    bases: dict[str, Base] = {}
+    for label, alike in by_model(entries).items() if settings.base_model else ():
+        try:
+            with sharing(folder.spending_file):
+                if base := tester.base([(e, seed) for e in alike for seed in found[e.name]]):
+                    bases[label] = base
+        except InUse:
+            continue
+        except SkillriseError as error:
+            hint = "Fix that, or set compare.base_model = false."
+            failures.append(SkillriseError(f"{label}: {error.message.rstrip('.')}.", hint))
+    measure = _measure(entries[0].config(0), settings)
+    result = _labelled(compared(found, measure, settings.pairs == "all", bases), entries)
     missing = (f"{entry.name} seed {seed}" for entry, seed in runs if seed not in found[entry.name])
+    result = replace(result, mode=settings.mode, split=settings.split, chance=test.chance)
     folder.write(result := replace(result, unfinished=tuple(missing)))
-    if diverged:
-        raise SkillriseError(f"{diverged[0]} The other runs' table is in {folder.path}.")
+    if failures:
+        raise SkillriseError(f"{failures[0]} The other runs' table is in {folder.path}.")
     return result
 
 
-def _finish(
-    entry: ComparedMethod,
-    seed: int,
-    identity: str,
-    folder: CompareFolder,
-    settings: CompareConfig,
-    progress: Progress,
-) -> None:
+def _finish(entry: ComparedMethod, seed: int, tester: RowTester) -> None:
+    folder = tester.folder
     run = entry.run(folder.path, seed)
     try:
         with one_job():
-            run_training(entry.config(seed), run, True, progress, _dtype_so_far(folder))
+            run_training(entry.config(seed), run, True, tester.progress, _dtype_so_far(folder))
         _check_spent(entry.config(seed), run)
-        with run.claim():
-            result = evaluate(
-                run.path,
-                mode=settings.mode,
-                checkpoint=settings.checkpoint,
-                split=settings.split,
-                baselines=False,
-                progress=progress,
-            )
-            (row,) = [row for row in result.rows if row.evaluated]
-            steps = [each for each in run.metrics() if each["kind"] == "train"]
-            finished = Finished(
-                identity=identity,
-                step=result.step,
-                wins=row.by_sequence,
-                episodes=sum(each["episodes"] + each["measuring_episodes"] for each in steps),
-                tokens=tokens_spent(steps),
-                seconds=sum(each["play_seconds"] + each["update_seconds"] for each in steps),
-                parts=row.parts,
-                turns=row.turns,
-                clusters=row.clusters,
-            )
-            folder.keep(run, finished)
+        tester.evaluate(entry, seed)
     except SkillriseError as error:
         if isinstance(error.__cause__, Diverged):
             raise Diverged(
@@ -145,14 +131,12 @@ def _dtype_so_far(folder: CompareFolder) -> str | None:
     return next((each.dtype for each in manifests if each.config["model"]["dtype"] == "auto"), None)
 
 
-def _identity(config: RunConfig, settings: CompareConfig, unit: Unit) -> str:
-    """A digest of the settings that a resume may change, but that make a stored result stale."""
-    asked = [config.train.steps, config.eval.stored(), config.eval_tasks]
-    asked += [settings.mode, settings.split, settings.checkpoint]
-    asked += [unit] * (unit == "families")  # held-out families form other sequences
-    asked += [config.train.max_tokens] * bool(config.train.max_tokens)
-    asked += object_digests(config).values()  # an untrained row's code may be edited
-    return f"{seed_for(json.dumps(asked)):012x}"
+def _labelled(result: Comparison, entries: Sequence[ComparedMethod]) -> Comparison:
+    def labelled(standing: Standing) -> Standing:
+        (entry,) = [each for each in entries if each.name == standing.name]
+        return replace(standing, label=entry.label, grid={v.key: v.value for v in entry.grid})
+
+    return replace(result, standings=tuple(map(labelled, result.standings)))
 
 
 def _measure(config: RunConfig, settings: CompareConfig) -> str:

@@ -1,15 +1,19 @@
 """What one config asks to compare, and whether that would be fair."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skillrise.common.plugins.importing import one_job
 from skillrise.common.storage.folder import RunFolder
 from skillrise.errors import InputError, suggest
-from skillrise.evaluation.evaluator import held_out
+from skillrise.evaluation.comparison.budgets import BUDGET_KEYS, check_budgets, check_lengths
+from skillrise.evaluation.comparison.folder import Listing
+from skillrise.evaluation.comparison.grid import GRID, Axis, read_grid
+from skillrise.evaluation.comparison.labels import checked_label
+from skillrise.evaluation.comparison.row import ComparedMethod, SharedTest
 from skillrise.methods import known_methods
 from skillrise.runtime.checks.flags import (
     idle_in_training,
@@ -17,83 +21,78 @@ from skillrise.runtime.checks.flags import (
     refuse_idle,
     refuse_unread,
 )
-from skillrise.runtime.config import CompareConfig, RunConfig, TrainConfig
+from skillrise.runtime.config import CompareConfig, RunConfig
 from skillrise.runtime.config_loader import ConfigLoader
 from skillrise.runtime.config_migration import defaults_of
-from skillrise.runtime.held_out import own_split
-from skillrise.runtime.resume import stored_manifest
-from skillrise.runtime.setup import Setup, open_setup
-from skillrise.training.api import check_run
-from skillrise.types import Unit
+from skillrise.runtime.origins import GivenValue, Origins
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")  # it names a folder, and stands in every table
+MOST_ROWS = 200
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")  # it names a folder
 _SETTINGS = "compare.settings."
-_SHARED = ("seed", "env.", "eval.", "compare.")
+_OF_TRAINING = ("env.", "learner.", "train.", "warm_start.", "model.lora_", "model.tuning")
+_SHARED = ("seed", "eval.", "compare.", "env.test_split", "env.test_seeds")
 
 
-@dataclass(frozen=True)
-class ComparedMethod:
-    """One row of the table: a method with its settings."""
-
-    name: str
-    seeds: tuple[int, ...]
-    settings: ConfigLoader
-
-    def config(self, seed: int) -> RunConfig:
-        return self.settings.override({"seed": seed}).load()
-
-    def run(self, folder: Path, seed: int) -> RunFolder:
-        return RunFolder(folder / self.name / f"seed-{seed}")
-
-    def check(self, folder: Path, compare: CompareConfig) -> tuple[Unit, object]:
-        """Checks this row before any run starts.
-
-        Returns what is held out, and the tasks and evaluation settings that all rows must share.
-        """
-        with one_job(), open_setup(self.config(self.seeds[0])) as setup:
-            check_run(setup, self.run(folder, self.seeds[0]))
-            unseen = own_split(setup, compare.split)
-            with setup.config.blame("eval.tasks"):
-                held, _ = held_out(setup, unseen, compare.mode, compare.split)
-            for seed in self.seeds:
-                self._check_stored(
-                    folder, replace(setup, config=setup.config.model_copy(update={"seed": seed}))
-                )
-            env = setup.config.env.stored() | {"sequence_length": None}
-            ids = [sorted(task.id for task in tasks) for tasks in setup.splits.values()]
-            sequences = [[task.id for task in each] for each in held]
-            return unseen.unit, (env, setup.config.eval.stored(), ids, sequences)
-
-    def _check_stored(self, folder: Path, setup: Setup) -> None:
-        way_out = f"delete {folder / self.name} to redo that row"
-        try:
-            stored_manifest(self.run(folder, setup.config.seed), setup, resume=True)
-        except InputError as error:
-            raise InputError(error.message, f"Undo the change, or {way_out}.") from error
-
-
-def check_entries(entries: Sequence[ComparedMethod], folder: Path, compare: CompareConfig) -> Unit:
-    """Checks that all rows get the same tasks. Returns whether tasks or families are held out."""
+def check_entries(
+    entries: Sequence[ComparedMethod], folder: Path, compare: CompareConfig
+) -> SharedTest:
+    """Checks each row, and that all get the same test."""
     first, *others = [entry.check(folder, compare) for entry in entries]
-    for entry, shared in zip(entries[1:], others, strict=True):
-        if shared != first:
+    for entry, test in zip(entries[1:], others, strict=True):
+        if (test.unit, test.settings) != (first.unit, first.settings):
             raise InputError(
-                f"{entry.settings.source}: {entries[0].name} and {entry.name} would get "
+                f"{entry.shared.source}: {entries[0].name} and {entry.name} would get "
                 "different tasks, or be evaluated differently. For a task file, set "
                 "env.sequence_length."
             )
-    return first[0]
+    return first
 
 
+@one_job()
 def read_entries(
-    loader: ConfigLoader, begun: Sequence[RunFolder] = ()
+    loader: ConfigLoader, begun: Sequence[RunFolder] = (), listing: Listing | None = None
 ) -> tuple[CompareConfig, list[ComparedMethod]]:
-    """The [compare] section and its rows. `begun` are the runs that its folder holds."""
+    """The [compare] section and its rows. `begun` and `listing` are what its folder holds."""
+    if listing:
+        loader = loader.with_defaults({"compare.base_model": listing.base_model})
     compare = loader.section("compare", CompareConfig)
     refuse_unread(loader, "compare")
+    shared, axes = loader.without(*loader.keys_under("compare")), read_grid(loader)
+    entries = _listed(loader, shared, compare, axes)
+    for axis in axes:
+        entries = _crossed(entries, axis, shared)
+    with loader.blame("compare.methods", *loader.keys_under(GRID)):
+        _check_distinct(entries)
+    own_keys = {entry.name: list(entry.own.given) for entry in entries}
+    stored = {run.path.parent.name: defaults_of(run.manifest().config) for run in reversed(begun)}
+    env_keys = listing.env_keys if listing else {}
+    entries = [
+        replace(e, shared=shared.with_defaults(_defaults(e.name, own_keys, stored, env_keys)))
+        for e in entries
+    ]
+    for key in shared.keys_under("method."):
+        if not any(key in entry.settings.keys_under("method.") for entry in entries):
+            with loader.blame(key):
+                raise InputError(f"none of the compared methods has {key}. Remove it.")
+    configs = {entry.name: entry.config(0) for entry in entries}
+    # A key of the grid must do something, as a flag must.
+    asked = Origins(loader.source, {**shared.given, **_as_flags(axes)})
+    refuse_idle(asked, *(idle_in_training(each, shared.flags()) for each in configs.values()))
+    refuse_fixed(shared, *(entry.settings.method() for entry in entries))
+    with loader.blame("compare.methods", *loader.keys_under(GRID)):
+        for alike in _on_one_budget(entries, configs):
+            check_budgets(alike)
+        check_lengths(configs)
+    return compare, entries
+
+
+def _listed(
+    loader: ConfigLoader, shared: ConfigLoader, compare: CompareConfig, axes: Sequence[Axis]
+) -> list[ComparedMethod]:
+    """The rows of `compare.methods`. A grid alone varies the config's own method."""
     names = [name.strip().lower() for name in compare.methods]
     with loader.blame("compare.methods"):
-        _check_names(names)
+        _check_names(names, bool(axes))
     for name, table in compare.settings.items():
         keys = loader.keys_under(f"{_SETTINGS}{name.lower()}")
         # --compare.methods may select some of the file's rows, and leave others' settings unused.
@@ -103,63 +102,42 @@ def read_entries(
                 raise InputError(f'"{name}" has settings, but is not in compare.methods. Add it.')
             if not isinstance(table, dict):
                 raise InputError(f"{_SETTINGS}{name} must be a table. Write [{_SETTINGS}{name}].")
-    shared = loader.without(*loader.keys_under("compare"))
-    entries = [
-        _entry(name, loader, shared.with_defaults(_defaults(name, names, loader, begun)), compare)
-        for name in names
-    ]
-    for key in shared.keys_under("method."):
-        if not any(key in entry.settings.keys_under("method.") for entry in entries):
-            with loader.blame(key):
-                raise InputError(f"none of the compared methods has {key}. Remove it.")
-    configs = {entry.name: entry.config(0) for entry in entries}
-    refuse_idle(shared, *(idle_in_training(each, shared.flags()) for each in configs.values()))
-    refuse_fixed(shared, *(entry.settings.method() for entry in entries))
-    with loader.blame("compare.methods"):
-        _check_budgets(configs)
-    return compare, entries
+    with loader.blame("compare.seeds"):
+        seeds = _distinct(compare.seeds)
+    if names:
+        return [_entry(name, loader, shared, seeds, len(names) == 1) for name in names]
+    # Under its method's name, so that listing that method later finds the same folders.
+    method = shared.given.get("method.name")
+    name = str(method.value).lower() if method else RunConfig().method.name
+    is_named = name in known_methods() and axes[0].key != "method.name"
+    return [ComparedMethod(name if is_named else "", "", seeds, shared, ConfigLoader())]
 
 
-def _defaults(
-    name: str, names: Sequence[str], loader: ConfigLoader, begun: Sequence[RunFolder]
-) -> dict[str, Any]:
-    """A row keeps the defaults that it began with, and a new row takes those of the others."""
-    inherited: dict[str, Any] = {}
-    for run in begun:
-        row, stored = run.path.parent.name, defaults_of(run.manifest().config)
-        if row == name:
-            return stored
-        # A row's own setting is no default. Those of a row that was removed are not known.
-        own = loader.lifted(f"{_SETTINGS}{row}.").given if row in names else stored
-        inherited |= {k: v for k, v in stored.items() if k.startswith(_SHARED) or k not in own}
-    return inherited
-
-
-def _check_names(names: Sequence[str]) -> None:
-    if not names:
+def _check_names(names: Sequence[str], has_grid: bool) -> None:
+    if not (names or has_grid):
         raise InputError('there is nothing to compare. Add [compare] with methods = ["grpo", ...].')
     for name in names:
         if not _NAME.fullmatch(name):
             raise InputError(
                 f'"{name:.80}" cannot name a row. Use up to 40 letters, digits, - and _. For your '
-                'own method, list a name, and set method = "FILE.py" under [compare.settings.NAME].'
+                'own method, list a name, and set method = "FILE.py" under '
+                "[compare.settings.NAME]. Other text can be its label there."
             )
         if names.count(name) > 1:
             raise InputError(f'"{name}" is listed twice. Remove one.')
 
 
 def _entry(
-    name: str, loader: ConfigLoader, shared: ConfigLoader, compare: CompareConfig
+    name: str, loader: ConfigLoader, shared: ConfigLoader, seeds: tuple[int, ...], alone: bool
 ) -> ComparedMethod:
-    own = loader.lifted(f"{_SETTINGS}{name}.")
-    seeds, seeds_from = compare.seeds, loader.blame("compare.seeds")
-    if own.keys_under("seeds"):
-        seeds_from = own.blame("seeds")
-        seeds = own.only("seeds").section("", CompareConfig).seeds
-    with seeds_from:
-        if len(set(seeds)) < len(seeds):
-            raise InputError("a seed is listed twice, and would repeat the same run. Remove one.")
-    own = own.without("seeds")
+    own, title = loader.lifted(f"{_SETTINGS}{name}."), "" if alone else name
+    if "seeds" in own.given:
+        with own.blame("seeds"):
+            seeds = _distinct(own.only("seeds").section("", CompareConfig).seeds)
+    if "label" in own.given:
+        with own.blame("label"):
+            title = checked_label(own.given["label"].value)
+    own = own.without("seeds", "label")
     for key in (key for prefix in _SHARED for key in own.keys_under(prefix)):
         with own.blame(key):
             raise InputError(f"all methods share {key}. Set it outside [compare.settings].")
@@ -168,31 +146,95 @@ def _entry(
     elif not own.keys_under(""):
         with loader.blame("compare.methods"):
             raise InputError(f'no method "{name}". {suggest(name, known_methods())}')
-    known = (shared | own).method().Config.model_fields
-    foreign = (key for key in shared.keys_under("method.") if key.split(".")[1] not in known)
-    return ComparedMethod(name, tuple(seeds), shared.without(*foreign) | own)
+    return ComparedMethod(name, title, seeds, shared, own)
 
 
-def _check_budgets(configs: dict[str, RunConfig]) -> None:
-    """Checks that rows train on one budget, and are tested on equal sequence lengths.
+def _distinct(seeds: Sequence[int]) -> tuple[int, ...]:
+    if len(set(seeds)) < len(seeds):
+        raise InputError("a seed is listed twice, and would repeat the same run. Remove one.")
+    return tuple(seeds)
 
-    A row that does not train is exempt from the first check.
-    """
-    budgets = {name: _budget(each.train) for name, each in configs.items() if each.train.steps}
-    by_tokens = any(config.train.max_tokens for config in configs.values())
-    equal = "train.max_tokens" if by_tokens else "steps x groups x trials x tasks"
-    lengths = {name: config.eval_tasks for name, config in configs.items()}
-    for values, what, fix in (
-        (budgets, "trains on {}", f"Make {equal} the same"),
-        (lengths, "is evaluated on sequences of {}", "Set eval.tasks"),
-    ):
-        if len(holders := {value: name for name, value in values.items()}) > 1:
-            (one, first), (other, second), *_ = holders.items()
+
+def _crossed(
+    entries: Sequence[ComparedMethod], axis: Axis, shared: ConfigLoader
+) -> list[ComparedMethod]:
+    """A row stays one row if it sets the key itself, or if its method has no use for it."""
+
+    def takes(entry: ComparedMethod) -> bool:
+        method, (section, _, rest) = (entry.shared | entry.own).method(), key.partition(".")
+        has_key = section != "method" or rest.partition(".")[0] in method.Config.model_fields
+        is_idle = method.fixes.get("train.steps") == 0 and key.startswith(_OF_TRAINING)
+        return has_key and not (is_idle or key in entry.own.given or key in method.fixes)
+
+    key, as_flag = axis.key, Origins(shared.source, _as_flags([axis]))
+    with as_flag.blame(key):
+        if key.startswith(_SHARED):
+            instead = "List the seeds in compare.seeds" if key.startswith("seed") else "Remove it"
+            raise InputError(f"all rows share {key}, so the grid cannot vary it. {instead}.")
+        if key.startswith("learn."):
+            raise InputError(f"the grid cannot vary {key}, which changes no training. Remove it.")
+        if shared.is_flag(key):
+            raise InputError(f"the grid would overrule --{key}. Pass --{GRID}{key} with a list.")
+        if not any(taking := [takes(entry) for entry in entries]):
+            entries[0].at(axis.values[0]).config(0)  # it says best what is wrong with a typo
             raise InputError(
-                f"{first} {what.format(one)}, but {second} {what.format(other)}. {fix}."
+                f"the grid's {key} would change no row, as each row sets that key itself or has "
+                "no use for it. Remove it."
+            )
+        if (rows := sum(len(axis.values) if each else 1 for each in taking)) > MOST_ROWS:
+            raise InputError(
+                f"with {key}, the grid reaches {rows:,} rows, and the limit is {MOST_ROWS}. List "
+                "fewer values, or split it into several comparisons."
+            )
+    return [
+        row
+        for entry, is_taken in zip(entries, taking, strict=True)
+        for row in (map(entry.at, axis.values) if is_taken else [entry])
+    ]
+
+
+def _as_flags(axes: Sequence[Axis]) -> dict[str, GivenValue]:
+    return {axis.key: GivenValue(None, axis.place, Path(), from_flag=True) for axis in axes}
+
+
+def _check_distinct(entries: Sequence[ComparedMethod]) -> None:
+    names: set[str] = set()
+    labels: dict[str, str] = {}
+    for entry in entries:
+        if entry.name in names:
+            raise InputError(f"two rows would have the folder {entry.name}. Rename one.")
+        names.add(entry.name)
+        if (other := labels.setdefault(entry.label, entry.name)) != entry.name:
+            raise InputError(
+                f'{other} and {entry.name} are both shown as "{entry.label}". Give one another '
+                "label."
             )
 
 
-def _budget(train: TrainConfig) -> str:
-    episodes = train.steps * train.groups * train.trials * train.tasks
-    return f"{train.max_tokens:,} tokens" if train.max_tokens else f"{episodes:,} episodes"
+def _defaults(
+    name: str,
+    own_keys: Mapping[str, Sequence[str]],
+    stored: Mapping[str, Mapping[str, Any]],
+    env_keys: Mapping[str, Sequence[str]],
+) -> dict[str, Any]:
+    """A row keeps the defaults that it began with, and a new row takes those of the others."""
+    inherited: dict[str, Any] = {}
+    for row, values in stored.items():
+        # A row's own setting is no default. Of a row that was removed, only env keys are known.
+        own = [key for key in own_keys.get(row, values) if not key.startswith("env.")]
+        inherited |= {k: v for k, v in values.items() if k not in (*own, *env_keys.get(row, ()))}
+    if name not in stored:
+        return inherited
+    begun_with = {k: v for k, v in stored[name].items() if k not in env_keys.get(name, ())}
+    return {k: v for k, v in inherited.items() if k.startswith("env.")} | begun_with
+
+
+def _on_one_budget(
+    entries: Sequence[ComparedMethod], configs: Mapping[str, RunConfig]
+) -> list[dict[str, RunConfig]]:
+    """A grid over the budget is meant to vary it, so only rows at the same values must agree."""
+    groups: dict[object, dict[str, RunConfig]] = {}
+    for entry in entries:
+        values = tuple(each.name for each in entry.grid if each.key in BUDGET_KEYS)
+        groups.setdefault(values, {})[entry.name] = configs[entry.name]
+    return list(groups.values())

@@ -1,17 +1,22 @@
 """A comparison as text, Markdown, CSV, LaTeX or JSON."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from textwrap import fill
 
+from skillrise.common.display import Record
 from skillrise.common.tables import csv_text, latex, markdown
+from skillrise.evaluation.comparison.paper import paper_tables
+from skillrise.evaluation.comparison.records import COLUMNS
 from skillrise.evaluation.comparison.results import Comparison
 
 _CSV_COLUMNS = (
     *("method", "against", "seeds", "value", "low", "high", "conclusion"),
-    *("episodes", "tokens", "seconds", "part"),
+    *("episodes", "tokens", "seconds", "part", "label", "deviation"),
 )
+_DIGITS = dict.fromkeys(("value", "low", "high", "deviation"), 6)
+_DIGITS |= dict.fromkeys(("episodes", "tokens", "seconds"), 1)
 
 
 def _markdown(result: Comparison) -> str:
@@ -26,14 +31,23 @@ def _latex(result: Comparison) -> str:
 
 
 def _csv(result: Comparison) -> str:
-    """The records, rounded. A row with `against` is a lead, and one with `part` is a part."""
+    """The estimates that have an interval. A row with `against` is a lead."""
+    records = (each for each in result.records() if each["measure"] in ("success", "part", "lead"))
+    return _rounded_csv(_CSV_COLUMNS, records)
 
+
+def _all_records(result: Comparison) -> str:
+    records = result.records()
+    return _rounded_csv(list(records[0]) if records else COLUMNS, records)
+
+
+def _rounded_csv(columns: Sequence[str], records: Iterable[Record]) -> str:
     def rounded(name: str, cell: str | float | None) -> str | float | None:
-        digits = 6 if name in ("value", "low", "high") else 1
-        return round(cell, digits) if isinstance(cell, float) else cell
+        return round(cell, _DIGITS[name]) if isinstance(cell, float) and name in _DIGITS else cell
 
-    rows = ([rounded(name, each[name]) for name in _CSV_COLUMNS] for each in result.records())
-    return csv_text([_CSV_COLUMNS, *rows])
+    return csv_text(
+        [columns, *([rounded(name, each[name]) for name in columns] for each in records)]
+    )
 
 
 @dataclass(frozen=True)
@@ -47,5 +61,7 @@ FORMATS = {
     "markdown": Format("comparison.md", _markdown),
     "csv": Format("comparison.csv", _csv),
     "latex": Format("comparison.tex", _latex),
+    "paper": Format("paper.tex", paper_tables),
+    "records": Format("records.csv", _all_records),
     "json": Format("comparison.json", lambda result: json.dumps(asdict(result)) + "\n"),
 }

@@ -3,24 +3,27 @@
 import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, starmap
 from textwrap import fill
 
 from skillrise.common.display import Record, printable, repr_pretty
-from skillrise.common.stats import Estimate, clustered, gain_over_seeds, rate_over_seeds
+from skillrise.common.stats import Estimate, clustered, gain_over_seeds, rate, rate_over_seeds
 from skillrise.common.tables import Table, aligned
 from skillrise.errors import InputError, counted, suggest
-from skillrise.evaluation.comparison.standings import Conclusion, Difference, Standing
+from skillrise.evaluation.comparison.records import comparison_records
+from skillrise.evaluation.comparison.standings import (
+    BaseStanding,
+    BySeed,
+    Conclusion,
+    Difference,
+    Standing,
+)
 from skillrise.evaluation.comparison.tables import comparison_tables
-from skillrise.evaluation.records import estimate_columns
-from skillrise.evaluation.rows import BySequence
+from skillrise.evaluation.results import Mode
+from skillrise.evaluation.rows import BySequence, Outcomes, Wins
 
 COMPARISON_FORMAT = 1
 _ERROR_RATE = 0.05
-_COLUMNS = (
-    *("method", "measure", "part", "against", "seeds", "value", "low", "high", "n"),
-    *("conclusion", "episodes", "tokens", "seconds"),
-)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Finished:
     identity: str
     """A digest of the settings that the result depends on."""
     step: int
-    wins: tuple[tuple[bool, ...] | None, ...]
+    wins: Outcomes
     """For each held-out sequence, the wins behind the headline. None is a crash."""
     episodes: int
     tokens: int
@@ -39,6 +42,19 @@ class Finished:
     turns: float = 0.0
     clusters: tuple[str, ...] = ()
     """Each sequence's family, if intervals are computed over families."""
+    positions: Outcomes = ()
+    """For each sequence, the win at each position, or within each number of attempts."""
+    controls: dict[str, Outcomes] = field(default_factory=dict)
+    format: int = COMPARISON_FORMAT
+
+
+@dataclass(frozen=True)
+class Base:
+    """The evaluation of a model before any training."""
+
+    played_as: str
+    wins: Outcomes
+    positions: Outcomes
     format: int = COMPARISON_FORMAT
 
 
@@ -56,10 +72,16 @@ class Comparison:
     corrected_for: int
     """The number of differences that share the 5% error rate (Bonferroni)."""
     unfinished: tuple[str, ...] = ()
+    bases: tuple[BaseStanding, ...] = ()
+    mode: Mode = "cross"
+    split: str = "test"
+    chance: float | None = None
     format: int = COMPARISON_FORMAT
 
     def standing(self, name: str) -> Standing:
-        known = {each.name: each for each in self.standings}
+        """A row, by its name or its label."""
+        known = {each.shown: each for each in self.standings}
+        known |= {each.name: each for each in self.standings}
         if name not in known:
             raise InputError(f'no method "{name}". {suggest(name, known)}')
         return known[name]
@@ -67,33 +89,25 @@ class Comparison:
     def records(self) -> list[Record]:
         """One flat dict for each estimate. Shares run from 0 to 1.
 
-        `measure` is "success" (with the cost of training), "part" (success on one `part`), or
-        "lead" (over the method in `against`, with a `conclusion`).
+        `measure` is "success" (with the cost of training), "part" (success on one `part`), "lead"
+        (over the method in `against`, with a `conclusion`), "position" (success at `k`) or
+        "control" (success under the control in `part`). A base model has the measures "base" and
+        "base position". Each key of the grid is a column too.
         """
-
-        def record(estimate: Estimate | None, **columns: str | float) -> Record:
-            return {**dict.fromkeys(_COLUMNS), **estimate_columns(estimate), **columns}
-
-        found = []
-        for each in self.standings:
-            name, seeds = each.name, len(each.seeds)
-            costs = {"episodes": each.episodes, "tokens": each.tokens, "seconds": each.seconds}
-            found.append(record(each.success, method=name, measure="success", seeds=seeds, **costs))
-            for part, estimate in each.parts.items():
-                found.append(record(estimate, method=name, measure="part", seeds=seeds, part=part))
-        for lead in self.differences:
-            names = {"method": lead.first, "against": lead.second, "conclusion": lead.conclusion}
-            found.append(record(lead.gain, measure="lead", seeds=lead.seeds, **names))
-        return found
+        return comparison_records(self.standings, self.differences, self.bases)
 
     def tables(self) -> list[Table]:
-        return comparison_tables(self.standings, self.differences)
+        return comparison_tables(self.standings, self.differences, self.bases, self.mode)
 
     def remarks(self) -> Iterator[str]:
         yield (
             f"Success is the percent of {self.measure}, with a 95% interval over seeds and "
             f"{counted(self.sequences, 'sequence')}. Costs are those of RL, for one seed."
         )
+        if any(each.positions and each.by_seed[1:] for each in self.standings):
+            yield "A figure with ± is a mean and a standard deviation over seeds."
+        for name in dict.fromkeys(each.played_as for each in self.bases):
+            yield f"A base model has no training, and was played once, with the prompts of {name}."
         if self.corrected_for > 1:
             yield (
                 "A lead compares two methods on the same seeds and sequences. The intervals of the "
@@ -124,9 +138,12 @@ class Comparison:
 
 
 def compared(
-    runs: Mapping[str, Mapping[int, Finished]], measure: str, all_pairs: bool
+    runs: Mapping[str, Mapping[int, Finished]],
+    measure: str,
+    all_pairs: bool,
+    bases: Mapping[str, Base] | None = None,
 ) -> Comparison:
-    """`runs` holds each method's finished runs, by seed."""
+    """`runs` holds each method's finished runs, by seed. `bases` are keyed by their labels."""
     runs = {name: seeds for name, seeds in runs.items() if seeds}
     columns = list(
         zip(*(run.wins for seeds in runs.values() for run in seeds.values()), strict=True)
@@ -147,18 +164,38 @@ def compared(
             if shared := [n for n in whole if all(table[n] for table in tables)]:
                 yield part, rate_over_seeds([units(table, shared) for table in tables])
 
+    def by_seed(tables: Sequence[Wins]) -> BySeed:
+        """A crash in a control or a base model takes the sequence out of that figure alone."""
+        found = [units(table, whole) for table in tables]
+        shares = (statistics.fmean(map(statistics.fmean, each)) for each in found)
+        return tuple(shares) if all(found) else ()
+
+    def positions(tables: Sequence[Outcomes]) -> tuple[BySeed, ...]:
+        length = max((len(row or ()) for table in tables for row in table), default=0)
+        return tuple(
+            by_seed([[row and row[k : k + 1] for row in table] for table in tables])
+            for k in range(length)
+        )
+
+    def base_standing(label: str, base: Base) -> BaseStanding:
+        success = rate(found) if (found := units(base.wins, whole)) else None
+        return BaseStanding(label, base.played_as, success, positions([base.positions]))
+
     def standing(name: str) -> Standing:
         table, own = wins(name, list(runs[name])), runs[name].values()
+        controls = dict.fromkeys(control for run in own for control in run.controls)
         return Standing(
             name=name,
             seeds=tuple(runs[name]),
             success=rate_over_seeds(table) if whole else None,
-            by_seed=tuple(statistics.fmean(map(statistics.fmean, row)) for row in table if row),
+            by_seed=by_seed([run.wins for run in own]),
             episodes=statistics.fmean(run.episodes for run in own),
             tokens=statistics.fmean(run.tokens for run in own),
             seconds=statistics.fmean(run.seconds for run in own),
             parts=dict(parts(own)),
             turns=statistics.fmean(run.turns for run in own),
+            positions=positions([run.positions for run in own]),
+            controls={c: by_seed([run.controls.get(c, ()) for run in own]) for c in controls},
         )
 
     pairs = [pair for pair in combinations(runs, 2) if all_pairs or pair[0] == next(iter(runs))]
@@ -178,6 +215,7 @@ def compared(
         standings=tuple(map(standing, runs)),
         differences=tuple(difference(*pair, seeds) for pair, seeds in common.items()),
         corrected_for=tests,
+        bases=tuple(starmap(base_standing, (bases or {}).items())),
     )
 
 

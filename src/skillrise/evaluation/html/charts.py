@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from skillrise.evaluation.html.templates import TEMPLATES
-
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
     *("#7a5cc7", "#8c6d31", "#808080", "#b2182b", "#6b9e00", "#17a2a2"),
@@ -77,10 +75,6 @@ def draw(charts: Sequence[Chart]) -> Drawing:
     ]
     label = "; ".join(chart.title for chart in charts)
     return Drawing(width, _HEIGHT + rows * _LEGEND_ROW + 4, label, [*plots, *legend])
-
-
-def svg_file(charts: Sequence[Chart]) -> str:
-    return TEMPLATES.get_template("figure.svg.jinja").render(drawing=draw(charts)) + "\n"
 
 
 def ticks(low: float, high: float, whole: bool = False) -> list[float]:

@@ -76,7 +76,8 @@ def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]
     alike: dict[str, list[Run]] = {}
     for folder in {(each := RunFolder.at(path)).path.resolve(): each for path in paths}.values():
         if (compared := CompareFolder(folder.path)).exists():
-            series += [Series(name, list(map(Run, runs))) for name, runs in compared.runs().items()]
+            labels, rows = compared.manifest().labels, compared.runs().items()
+            series += [Series(labels.get(name, name), list(map(Run, runs))) for name, runs in rows]
             comparisons += filter(None, [compared.result()])
         else:
             run = Run(folder)

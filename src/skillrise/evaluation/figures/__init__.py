@@ -1,0 +1,1 @@
+"""`report --figure`: success by position and learning curves, drawn with matplotlib."""
