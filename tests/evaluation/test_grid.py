@@ -260,13 +260,26 @@ def test_a_new_label_or_order_repeats_no_work(done, tmp_path, no_model):
 def test_a_changed_test_is_played_again_without_training(done, tmp_path):
     config, out = write(tmp_path, ABLATION), shutil.copytree(done[1], tmp_path / "out")
     flags = SMALL | {"compare.seeds": [0], "compare.grid.model.name": ["tiny:llama"]}
-    config.write_text(config.read_text().replace('"house"', '"house"\nfirst_turns = 2'))
     trained = {file: file.stat().st_mtime for file in out.glob("*/*/trials/*")}
-    result = skillrise.compare(config, out, flags)
+    result = skillrise.compare(config, out, flags | {"env.first_turns": 2})
     # Five turns always find the place, and two do not.
     assert done[2].standings[0].positions[0][0] == 1 > result.standings[0].positions[0][0]
     assert done[2].bases[0].positions[0][0] == 1 > result.bases[0].positions[0][0]
     assert trained == {file: file.stat().st_mtime for file in out.glob("*/*/trials/*")}
+
+
+def test_a_base_model_that_fails_does_not_cost_the_table(done, tmp_path, monkeypatch):
+    def fail(*args):
+        raise skillrise.SkillriseError("out of memory")
+
+    monkeypatch.setattr("skillrise.models.loading.load_policy", fail)
+    out = shutil.copytree(
+        done[1], tmp_path / "out", ignore=shutil.ignore_patterns("base-*", "*.tex")
+    )
+    with pytest.raises(skillrise.SkillriseError, match=r"out of memory.*base_model = false"):
+        skillrise.compare(done[0], out, SMALL)
+    assert "Qwen 3.0 & 2 &" in (out / "paper.tex").read_text()
+    assert skillrise.compare(done[0], out, SMALL | {"compare.base_model": False}).bases == ()
 
 
 def test_a_stored_comparison_gets_its_positions_and_controls_from_its_trials(tmp_path, no_model):

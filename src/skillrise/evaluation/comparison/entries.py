@@ -173,7 +173,7 @@ def _crossed(
             raise InputError(f"all rows share {key}, so the grid cannot vary it. {instead}.")
         if key.startswith("learn."):
             raise InputError(f"the grid cannot vary {key}, which changes no training. Remove it.")
-        if shared.is_flag(key):
+        if shared.is_flag(key) and not key.startswith("env."):  # that flag still sets the test
             raise InputError(f"the grid would overrule --{key}. Pass --{GRID}{key} with a list.")
         if not any(taking := [takes(entry) for entry in entries]):
             entries[0].at(axis.values[0]).config(0)  # it says best what is wrong with a typo
