@@ -67,12 +67,12 @@ def test_in_repeat_mode_the_last_column_is_the_success():
     assert heads == ["Method", "Seeds", "Pass@1", "Pass@2", "Pass@3"]
 
 
-def compiled(folder, body, preamble=""):
+def compiled(folder, body):
     """The text of the PDF, without spaces."""
     tools = ("pdflatex", "kpsewhich", "pdftotext")
     if not all(map(shutil.which, tools)) or not subprocess.getoutput("kpsewhich booktabs.sty"):
         pytest.skip("no LaTeX: apt-get install texlive-latex-recommended poppler-utils")
-    head = rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}{preamble}"
+    head = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     (folder / "body.tex").write_text(body, "utf-8")
     (folder / "main.tex").write_text(head + r"\begin{document}\input{body}\end{document}")
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "main.tex"]

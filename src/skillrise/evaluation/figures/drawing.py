@@ -59,7 +59,8 @@ def draw(panels: Sequence[Panel]) -> Figure:
     labels = [" ".join(printable(each).split()) for each in styles]
     if any(panel.chance is not None for panel in panels):
         handles, labels = [*handles, Line2D([], [], **_CHANCE)], [*labels, "Chance"]
-    columns = max(int(width / (0.55 + 0.075 * max(map(len, labels)))), 1)
+    # As many entries as fit side by side, by their rough width in inches.
+    columns = max(int((width + 0.4) / (0.5 + 0.068 * max(map(len, labels)))), 1)
     figure.legend(
         handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, frameon=False
     )
