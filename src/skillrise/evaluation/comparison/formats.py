@@ -13,7 +13,7 @@ from skillrise.evaluation.comparison.results import Comparison
 
 _CSV_COLUMNS = (
     *("method", "against", "seeds", "value", "low", "high", "conclusion"),
-    *("episodes", "tokens", "seconds", "part", "label", "deviation"),
+    *("episodes", "tokens", "seconds", "label", "deviation", "part"),
 )
 _DIGITS = dict.fromkeys(("value", "low", "high", "deviation"), 6)
 _DIGITS |= dict.fromkeys(("episodes", "tokens", "seconds"), 1)
