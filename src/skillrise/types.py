@@ -456,6 +456,8 @@ class Sample:
     """
     old_values: tuple[float, ...] = ()
     """The value head's predictions before the update. Only the term "value" needs them."""
+    return_: float | None = None
+    """The return that the targets were computed from. It is stored and shown, not trained on."""
 
     @property
     def is_credit(self) -> bool:
@@ -463,6 +465,8 @@ class Sample:
         return self.term in ("policy", "imitation")
 
     @classmethod
-    def uniform(cls, call: Call, target: float, term: str = "policy") -> "Sample":
+    def uniform(
+        cls, call: Call, target: float, term: str = "policy", *, return_: float | None = None
+    ) -> "Sample":
         """A sample that gives every token of the response the same target."""
-        return cls(call, (target,) * len(call.ids), term)
+        return cls(call, (target,) * len(call.ids), term, return_=return_)

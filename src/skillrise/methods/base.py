@@ -251,20 +251,33 @@ class Method(ABC):
         earned = episode.score if self.config.reward == "score" else episode.won
         return self.config.win_reward * earned
 
-    def solving(self, episode: Episode, advantage: float | Sequence[float]) -> list[Sample]:
+    def solving(
+        self,
+        episode: Episode,
+        advantage: float | Sequence[float],
+        return_: float | Sequence[float] | None = None,
+    ) -> list[Sample]:
         """A sample for each turn, from one advantage for all turns or one for each.
 
-        A malformed turn loses `method.malformed_penalty`.
+        A malformed turn loses `method.malformed_penalty`. `return_` is the return behind the
+        advantage, likewise one for all turns or one for each. `show` and the report display it.
         """
-        each = advantage if isinstance(advantage, Sequence) else [advantage] * len(episode.turns)
+        turns = episode.turns
+        targets = advantage if isinstance(advantage, Sequence) else [advantage] * len(turns)
+        returns = return_ if isinstance(return_, Sequence) else [return_] * len(turns)
         return [
-            self._sample(turn.call, target, turn.action is None)
-            for turn, target in zip(episode.turns, each, strict=True)
+            self._sample(turn.call, target, turn.action is None, earned)
+            for turn, target, earned in zip(turns, targets, returns, strict=True)
         ]
 
-    def curating(self, curation: Curation, advantage: float) -> Sample:
+    def curating(
+        self, curation: Curation, advantage: float, return_: float | None = None
+    ) -> Sample:
         """The sample for a rewrite. A malformed one loses `method.malformed_penalty`."""
-        return self._sample(curation.call, advantage, curation.fault is not None)
+        return self._sample(curation.call, advantage, curation.fault is not None, return_)
 
-    def _sample(self, call: Call, advantage: float, malformed: bool) -> Sample:
-        return Sample.uniform(call, advantage - self.config.malformed_penalty * malformed)
+    def _sample(
+        self, call: Call, advantage: float, malformed: bool, return_: float | None
+    ) -> Sample:
+        target = advantage - self.config.malformed_penalty * malformed
+        return Sample.uniform(call, target, return_=return_)

@@ -59,14 +59,17 @@ class SkillRiseCredit(Method):
     def credit(self, group: Group) -> list[Sample]:
         config = self.config
         rewards = [[self.reward(episode) for episode in trial.episodes] for trial in group]
-        solve = by_position([self.solver_returns(each) for each in rewards], self.advantages)
-        curate = by_position([self.curator_returns(each) for each in rewards], self.advantages)
+        solver_returns = [self.solver_returns(each) for each in rewards]
+        curator_returns = [self.curator_returns(each) for each in rewards]
+        solve = by_position(solver_returns, self.advantages)
+        curate = by_position(curator_returns, self.advantages)
         samples = []
         for n, trial in enumerate(group):
             for k, episode in enumerate(trial.episodes):
-                samples += self.solving(episode, solve[n][k])
+                samples += self.solving(episode, solve[n][k], solver_returns[n][k])
             for k, curation in enumerate(trial.curations):
-                samples.append(self.curating(curation, config.curate_weight * curate[n][k]))
+                advantage = config.curate_weight * curate[n][k]
+                samples.append(self.curating(curation, advantage, curator_returns[n][k]))
         return samples
 
     def solver_returns(self, rewards: Sequence[float]) -> Sequence[float]:

@@ -9,7 +9,7 @@ from itertools import chain, count
 
 from skillrise.common.progress import Progress
 from skillrise.common.storage.folder import State
-from skillrise.common.storage.records import credited_records, write_trials
+from skillrise.common.storage.records import TrialRecord, credited_records, write_trials
 from skillrise.common.storage.writer import RunWriter
 from skillrise.errors import Diverged, InputError, describe
 from skillrise.models.learner.base import PartLost, Trainable
@@ -53,6 +53,7 @@ class TrainLoop:
 
     def run(self, state: State | None) -> None:
         state = self._begin() if state is None else self._restore(state)
+        self._keep_tokenizer()
         rows = self._writer.run.metrics()
         self._tokens = [tokens_computed(row) for row in rows if row["kind"] == "train"]
         if self._is_last(state.step):
@@ -75,6 +76,12 @@ class TrainLoop:
                 if step < steps[-1] and self._is_last(step):
                     self._progress.note(f"Step {step} has reached train.max_tokens.")
                     break
+
+    def _keep_tokenizer(self) -> None:
+        """Lets `show` and the report name the stored tokens, on a machine without the model."""
+        core = getattr(self._policy.chat.tokenizer, "backend_tokenizer", None)
+        if core is not None and not self._writer.run.tokenizer_file.exists():
+            self._writer.copy_tokenizer(core.to_str())
 
     def _is_last(self, step: int) -> bool:
         train = self._config.train
@@ -141,6 +148,8 @@ class TrainLoop:
     def _validate(self, state: State, collector: Collector) -> State:
         trials = collector.validate()
         metrics = trial_metrics(trials) | method_metrics(self._method, trials)
+        records = (TrialRecord(group, 0, trial) for group, trial in enumerate(trials))
+        write_trials(self._writer.run.validation_file(state.step), records)
         self._writer.log({"kind": "validation", "step": state.step} | metrics)
         self._monitor.remark_on_validation(state.step, trials)
         if metrics["success"] is not None and metrics["success"] >= (state.best_success or 0):

@@ -91,6 +91,14 @@ class RunFolder(JobFolder[Manifest]):
     def trials_file(self, step: int) -> Path:
         return self.path / "trials" / f"step-{step:06d}.jsonl.gz"
 
+    def validation_file(self, step: int) -> Path:
+        return self.path / "validation" / self.trials_file(step).name
+
+    @property
+    def tokenizer_file(self) -> Path:
+        """A copy of the model's tokeniser, which turns the stored token ids back into text."""
+        return self.path / "tokenizer.json.gz"
+
     def evaluation_file(self, name: str) -> Path:
         return self.path / "evaluations" / name
 
@@ -134,6 +142,9 @@ class RunFolder(JobFolder[Manifest]):
 
     def trial_steps(self) -> list[int]:
         return _steps(self.path / "trials")
+
+    def validation_steps(self) -> list[int]:
+        return _steps(self.path / "validation")
 
     def state(self) -> State | None:
         """The state of the latest checkpoint, or None if there is none yet."""

@@ -26,16 +26,21 @@ class TrialRecord:
     """How many of its first episodes it shares with an earlier trial of its group."""
     others: tuple[tuple[Call, float], ...] = ()
     """On a group's first trial: trained calls that no trial holds, each with its advantage."""
+    returns: tuple[float | None, ...] = ()
+    """For each call and then each of `others`, its return, or None if the method gave none."""
+    token_advantages: tuple[tuple[float, ...] | None, ...] = ()
+    """In the same order, a call's targets, or None if all of its tokens have the same one."""
 
 
 def credited_records(
     group: int, trials: Sequence[Trial], samples: Sequence[Sample]
 ) -> Iterator[TrialRecord]:
-    means = {
-        id(s.call): statistics.fmean([s.targets[i] for i in s.call.chosen] or s.targets)
-        for s in samples
-        if s.targets and s.is_credit
-    }
+    credits = {id(s.call): s for s in samples if s.targets and s.is_credit}
+    means = {place: _mean_target(sample) for place, sample in credits.items()}
+    uneven = {place: s.targets for place, s in credits.items() if len(set(s.targets)) > 1}
+    # A value head's targets are returns, so a method that trains one need not name them.
+    returns = {id(s.call): _mean_target(s) for s in samples if s.targets and s.term == "value"}
+    returns |= {id(s.call): float(s.return_) for s in samples if s.return_ is not None}
     known = {_identity(call) for trial in trials for call in trial.calls()}
     apart = {id(s.call): s.call for s in samples if _identity(s.call) not in known}
     others = tuple((call, means.get(place, 0.0)) for place, call in apart.items())
@@ -44,7 +49,21 @@ def credited_records(
         advantages = tuple(means.get(id(call)) for call in trial.calls())
         shared = len(list(takewhile(held.__contains__, map(id, trial.episodes))))
         held.update(map(id, trial.episodes))
-        yield TrialRecord(group, number, trial, advantages, shared, () if number else others)
+        places = [*map(id, trial.calls()), *(() if number else apart)]
+        yield TrialRecord(
+            group,
+            number,
+            trial,
+            advantages,
+            shared,
+            others=() if number else others,
+            returns=tuple(map(returns.get, places)),
+            token_advantages=tuple(map(uneven.get, places)),
+        )
+
+
+def _mean_target(sample: Sample) -> float:
+    return statistics.fmean([sample.targets[i] for i in sample.call.chosen] or sample.targets)
 
 
 def _identity(call: Call) -> tuple[str, tuple[int, ...]]:

@@ -16,16 +16,22 @@ from skillrise.errors import InputError, describe, suggest
 Listener = Callable[[dict[str, Any]], None]
 
 
-def scalars(row: dict[str, Any]) -> dict[str, float]:
-    """A row's numbers, with names such as "train/success" or "validation/success_by_position/2"."""
+def flat_metrics(row: dict[str, Any]) -> dict[str, Any]:
+    """A row with its lists and objects spread out, under names such as "success_by_position/2"."""
     flat: dict[str, Any] = {}
-    for name, value in row.items() if row["kind"] != "warm start" else ():
+    for name, value in row.items():
         parts = dict(enumerate(value, start=1)) if isinstance(value, list) else value
         flat |= (
             {f"{name}/{k}": v for k, v in parts.items()}
             if isinstance(parts, dict)
             else {name: value}
         )
+    return flat
+
+
+def scalars(row: dict[str, Any]) -> dict[str, float]:
+    """A row's numbers, with names such as "train/success" or "validation/success_by_position/2"."""
+    flat = flat_metrics(row) if row["kind"] != "warm start" else {}
     numbers = ((name, value) for name, value in flat.items() if isinstance(value, int | float))
     return {f"{row['kind']}/{name}": value for name, value in numbers if name != "step"}
 

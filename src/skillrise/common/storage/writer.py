@@ -1,5 +1,6 @@
 """The only writer of a run folder. A resume redoes whatever follows the last checkpoint."""
 
+import gzip
 import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +41,9 @@ class RunWriter:
         for path, text in texts.items():
             atomic.write_file(self.run.code / path, text.encode())
 
+    def copy_tokenizer(self, text: str) -> None:
+        atomic.write_file(self.run.tokenizer_file, gzip.compress(text.encode(), 4, mtime=0))
+
     def keeps(self, step: int) -> bool:
         """Whether this step's checkpoint is kept for good."""
         return not step or bool(self._keep_every and step % self._keep_every == 0)
@@ -52,6 +56,7 @@ class RunWriter:
             self.run.path,
             self.run.checkpoint(0).parent,
             self.run.trials_file(0).parent,
+            self.run.validation_file(0).parent,
         ):
             atomic.remove_leftovers(folder)
         lines = "".join(json.dumps(row) + "\n" for row in kept)
@@ -59,6 +64,9 @@ class RunWriter:
         for step in self.run.trial_steps():
             if step > last:
                 self.run.trials_file(step).unlink(missing_ok=True)
+        for step in self.run.validation_steps():
+            if step > last:
+                self.run.validation_file(step).unlink(missing_ok=True)
         if state:
             self._prune(state)
 

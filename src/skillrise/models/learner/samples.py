@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 
 from skillrise.errors import SkillriseError
 from skillrise.models.learner.losses import LOSS_TERMS
@@ -28,4 +29,6 @@ def _fault(sample: object) -> str | None:
         return f"{len(sample.targets)} targets for a call of {tokens} tokens"
     if sample.term == "value" and len(sample.old_values) != tokens:
         return f"{len(sample.old_values)} old values for a call of {tokens} tokens"
+    if not isinstance(sample.return_, Real | None):
+        return f"the return {sample.return_!r:.80}, which is not a number"
     return None if all(map(math.isfinite, sample.targets)) else "a target that is not finite"
