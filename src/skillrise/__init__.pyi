@@ -26,6 +26,9 @@ from .evaluation.comparison.results import Comparison as Comparison
 from .evaluation.html.api import report as report
 from .evaluation.memory import open_memory as open_memory
 from .evaluation.results import Evaluation as Evaluation
+from .evaluation.stored.api import Trials as Trials
+from .evaluation.stored.api import load_metrics as load_metrics
+from .evaluation.stored.api import load_trials as load_trials
 from .learning.api import evaluate_skill as evaluate_skill
 from .learning.api import forecast as forecast
 from .learning.api import learn as learn

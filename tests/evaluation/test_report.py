@@ -10,11 +10,12 @@ from xml.etree import ElementTree
 
 import pytest
 from helpers import MARKUP, SMOKE, command, metrics
+from worked_run import FILTERS, worked_run
 
 import skillrise
 from skillrise.common.storage.folder import RunFolder
 from skillrise.common.storage.records import TrialRecord, read_trials, write_trials
-from skillrise.evaluation.html import trials
+from skillrise.evaluation.html import packing
 from skillrise.evaluation.html.charts import ticks
 from skillrise.evaluation.html.curves import learning_charts
 from skillrise.evaluation.html.series import gather
@@ -27,6 +28,15 @@ pytestmark = pytest.mark.slow
 def run(smoke_run, tmp_path):
     ignored = shutil.ignore_patterns("evaluations", "export")
     return RunFolder(shutil.copytree(smoke_run, tmp_path / "run", ignore=ignored))
+
+
+@pytest.fixture(scope="module")
+def worked(smoke_run, tmp_path_factory):
+    return skillrise.report(worked_run(smoke_run, tmp_path_factory.mktemp("worked") / "run").path)
+
+
+def actions_of(trial):
+    return [turn.action for episode in trial.episodes for turn in episode.turns]
 
 
 def changed(run, **config):
@@ -42,16 +52,125 @@ def test_it_shows_the_stored_trial_that_is_chosen(run, visit):
     skillrise.evaluate(run.path)
     page = visit(skillrise.report(run.path))
     page.select_option("#step", "2")
-    page.select_option("#group", "1")
     record = next(r for r in read_trials(run.trials_file(2)) if (r.group, r.number) == (1, 3))
-    page.get_by_role("heading", name=f"Task 1: {record.trial.episodes[0].goal}").wait_for()
-    page.get_by_role("button", name="Trial 3").click()
-    actions = [turn.action for episode in record.trial.episodes for turn in episode.turns]
-    assert page.locator(".action").all_text_contents() == actions
-    credits = [float(text) for text in page.locator(".credit").all_text_contents()]
+    page.get_by_title("Step 2, group 1, trial 3").click()
+    assert page.locator(".action").all_text_contents() == actions_of(record.trial)
+    credits = [float(text.split()[1]) for text in page.locator(".credit").all_text_contents()]
     assert credits == pytest.approx(record.advantages, abs=0.006)
     assert "document withheld" in page.locator("#success-part svg").text_content()
     assert page.locator("#health-part svg").count() == 6
+
+    (folder,) = run.path.glob("evaluations/*")
+    page.select_option("#kind", f"Evaluation {folder.name}")
+    page.select_option("#row", "document swapped")
+    page.get_by_title('row "document swapped", group 5').click()
+    swapped = read_trials(folder / "document-swapped.jsonl.gz")[5].trial
+    assert page.locator(".action").all_text_contents() == actions_of(swapped)
+    assert page.text_content("#count") == "8 of 40 trials match."
+    page.check("#whole")
+    rows = [row["name"] for row in json.loads((folder / "result.json").read_text())["rows"]]
+    assert sorted(page.locator(".columns > h3").all_text_contents()) == sorted(rows)
+
+    page.uncheck("#whole")
+    page.select_option("#kind", "Validation")
+    page.select_option("#step", "all")
+    page.get_by_title("Validation at step 2, group 3").click()
+    validated = read_trials(run.validation_file(2))[3].trial
+    assert page.locator(".action").all_text_contents() == actions_of(validated)
+    assert page.text_content("#count") == "8 of 8 trials match."
+
+
+def test_the_page_filters_as_python_does(worked, visit):
+    page = visit(worked)
+    for wanted, places in FILTERS:
+        page.select_option("#family", wanted.get("family", "any"))
+        page.select_option("#outcome", wanted.get("outcome", "any"))
+        page.fill("#search", wanted.get("text", ""))
+        titles = page.locator("#groups button").evaluate_all("all => all.map(each => each.title)")
+        assert titles == [f"Step 4, group {group}, trial {trial}" for group, trial in places]
+        if "text" in wanted:
+            marks = {text.lower() for text in page.locator("mark").all_text_contents()}
+            assert marks == ({wanted["text"].lower()} if places else set())
+
+
+def test_a_group_stands_side_by_side_with_its_returns_and_prompts(worked, visit):
+    page = visit(worked)
+    assert not page.get_by_text("Rules for curate.").first.is_visible()
+    page.check("#prompts")
+    page.check("#whole")
+    assert page.locator(".prompt .text").first.inner_text() == "Rules for solve.\nFind cup 1."
+    assert [row.split() for row in page.locator(".summary tr").all_inner_texts()[1:6]] == [
+        ["Task", "1", "lost", "won"],
+        ["return", "0.00", "10.00"],
+        ["advantage", "-5.00", "+5.00"],
+        ["rewrite's", "return", "9.60", "0.00"],
+        ["rewrite's", "advantage", "+4.80", "-4.80"],
+    ]
+    left, right = (page.locator(".rewrite").nth(n) for n in (0, 1))
+    assert [each.locator(".return").inner_text() for each in (left, right)] == [
+        "return 9.60",
+        "return 0.00",
+    ]
+    a, b = left.bounding_box(), right.bounding_box()
+    assert a["y"] == b["y"] and a["x"] + a["width"] <= b["x"]
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def luminance(colour):
+    """As WCAG 2 defines it, from a computed rgb() or color(srgb) value."""
+    parts = [float(n) / (255 if "rgb(" in colour else 1) for n in re.findall(r"[\d.]+", colour)]
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_tokens_have_a_colour_and_a_legible_number(worked, visit, scheme):
+    page = visit(worked)
+    page.emulate_media(color_scheme=scheme)
+    page.get_by_title("group 1, trial 0").click()
+    paper = luminance(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert (paper > 0.5) == (scheme == "light")
+
+    def painted(measure):
+        page.select_option("#measure", measure)
+        tokens = page.locator(".turn", has_text="A wall.").locator(".token")
+        assert tokens.all_text_contents() == ["g", "o", " ", "n"]
+        read = """all => all.filter(t => t.title).map(t => [getComputedStyle(t, '::after').content,
+            getComputedStyle(t).backgroundColor, getComputedStyle(t).color])"""
+        numbers, beds, inks = zip(*tokens.evaluate_all(read), strict=True)
+        for pair in zip(map(luminance, beds), map(luminance, inks), strict=True):
+            assert max(pair) / min(pair) >= 4.5
+        return [json.loads(number) for number in numbers], beds
+
+    numbers, beds = painted("logprob")
+    likely, rare, middling = (abs(luminance(bed) - paper) for bed in beds)
+    assert numbers == ["-0.10", "-3.00", "-1.00"] and likely < middling < rare
+    numbers, beds = painted("advantage")
+    reds, greens = zip(*(map(float, re.findall(r"[\d.]+", bed)[:2]) for bed in beds), strict=True)
+    assert numbers == ["+2.00", "-1.00", "+0.50"]
+    assert [g > r for r, g in zip(reds, greens, strict=True)] == [True, False, True]
+    assert abs(luminance(beds[0]) - paper) > abs(luminance(beds[2]) - paper)
+
+    roles = page.locator(".role .row").all_inner_texts()
+    assert [" ".join(each.split()) for each in roles] == [
+        "Call of the role planner return 1.50 advantage +0.25",
+        "Call of the role judge return 2.50 advantage -0.75",
+    ]
+    assert page.locator("img, b").count() == 0
+    assert MARKUP in page.locator(".prompt", has_text="bold").text_content()
+
+
+def test_a_methods_own_metrics_are_plotted_even_below_zero(run, visit):
+    values = {("train", 1): -2.0, ("train", 2): None, ("train", 3): 4.0, ("validation", 2): 1.0}
+    rows = [r | {"method": {MARKUP: values.get((r["kind"], r["step"]))}} for r in run.metrics()]
+    run.metrics_file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    charts = visit(skillrise.report(run.path)).locator("#method-part svg")
+    labels = [each.get_attribute("aria-label") for each in charts.all()]
+    assert labels == [f"Training: {MARKUP}", f"Validation: {MARKUP}"]
+    dots = [each.bounding_box()["y"] for each in charts.first.locator("circle").all()]
+    ticks = [charts.first.get_by_text(n, exact=True).first.bounding_box()["y"] for n in ("-2", "4")]
+    assert dots == pytest.approx(ticks, abs=8)
 
 
 def test_turns_are_coloured_by_their_credit(run, visit):
@@ -97,7 +216,7 @@ class Parsed(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
-        self.open += [tag] * (tag != "meta")
+        self.open += [tag] * (tag not in ("meta", "input"))
 
     def handle_endtag(self, tag):
         assert self.open.pop() == tag
@@ -172,16 +291,23 @@ def test_a_live_run_and_one_that_has_just_begun(run, tmp_path):
     assert "Validation, by cost" in ElementTree.parse(figure).getroot().itertext()
     run.metrics_file.unlink()
     shutil.rmtree(run.path / "trials")
+    shutil.rmtree(run.path / "validation")
     assert "No step has finished" in skillrise.report(run.path).read_text()
 
 
-def test_a_huge_run_keeps_its_last_step_and_says_what_is_left_out(run, monkeypatch):
-    monkeypatch.setattr(
-        trials, "MOST_CALLS", sum(r["calls"] for r in metrics(run.path, "train")) - 1
-    )
-    page = skillrise.report(run.path).read_text()
-    assert [f'data-step="{step}"' in page for step in (1, 2, 3, 4)] == [False, True, False, True]
-    assert "one step in 2" in page
+def test_a_huge_run_keeps_steps_from_end_to_end_and_says_what_is_left_out(run, monkeypatch):
+    def blocks():
+        page = skillrise.report(run.path).read_text()
+        return page, dict(re.findall(r'data-step="(\d+)">([^<]*)', page))
+
+    shutil.rmtree(run.path / "validation")
+    for step in range(5, 10):
+        shutil.copy(run.trials_file(4), run.trials_file(step))
+    page, every = blocks()
+    assert len(every) == 9 and "To stay small" not in page
+    monkeypatch.setattr(packing, "MOST_BYTES", sum(len(every[step]) for step in "159"))
+    page, kept = blocks()
+    assert sorted(kept) == ["1", "5", "9"] and "holds 3 of 9" in page
 
 
 def test_it_replaces_nothing_but_a_page(run):

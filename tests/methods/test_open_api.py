@@ -75,7 +75,8 @@ def test_a_role_is_trained_stored_and_measured_and_the_run_keeps_the_code(tmp_pa
     (trained,), (validated,) = metrics(run, "train"), metrics(run, "validation")
     assert trained["method"] == {"hint_chars": sum(len(c.text) for c in hints) / len(hints)}
     assert validated["method"]["hint_chars"] > 0
-    assert skillrise.show(run) and skillrise.report([run], tmp_path / "report.html")
+    assert "Aside (planner)" in skillrise.show(run, split="validation")
+    assert "Training: hint_chars" in skillrise.report([run], tmp_path / "report.html").read_text()
 
     copies = {str(p.relative_to(run / "code")): p.read_text() for p in (run / "code").rglob("*.*")}
     assert copies.keys() == {

@@ -12,7 +12,6 @@ from dataclasses import asdict
 from typing import TextIO
 
 from rich.console import Console
-from rich.text import Text
 
 import skillrise
 from skillrise.commands.progress_bars import TerminalProgress
@@ -20,9 +19,6 @@ from skillrise.common.display import printable
 from skillrise.common.tables import aligned
 from skillrise.errors import InputError, SkillriseError, VerdictFailed
 from skillrise.types import Ending, Observation, Outcome
-
-_LINE_STYLES = {"+ ": "green", "- ": "red", "Task ": "bold", "Rewrite": "bold", "Revision ": "bold"}
-_LINE_STYLES |= {"Exploration": "bold"}
 
 
 def _say(text: str, file: TextIO | None = None) -> None:
@@ -181,11 +177,10 @@ def _skills(args: Namespace) -> None:
 
 
 def _show(args: Namespace) -> None:
-    text = skillrise.show(args.run, step=args.step, group=args.group, trial=args.trial)
-    console = Console()
-    for line in printable(text).split("\n"):
-        style = next((style for lead, style in _LINE_STYLES.items() if line.startswith(lead)), "")
-        console.print(Text(line, style), soft_wrap=True)
+    names = ("split", "step", "evaluation", "row", "group", "trial", "family", "outcome", "text")
+    views = ("listing", "side_by_side", "prompts", "tokens")
+    options = {name: getattr(args, name) for name in (*names, *views)}
+    print(skillrise.show(args.run, **options, colour=Console().color_system is not None))
 
 
 def _play(args: Namespace) -> None:

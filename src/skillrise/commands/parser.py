@@ -192,11 +192,25 @@ def _build() -> argparse.ArgumentParser:
     purpose = "keep skills in a library, and search it"
     _add_skills(commands.add_parser("skills", help=purpose, description=purpose))
 
-    add = command("show", "show one trial of a run, or a skill's verdict and its evidence")
+    add = command("show", "show the stored trials of a run, or a skill's verdict and its evidence")
     add("run", metavar="RUN", help="a run folder, or the --out of learn or eval")
-    add("--step", type=int, help="default: the latest")
-    add("--group", type=int, default=0, help="counted from 0")
-    add("--trial", type=int, default=0, help="counted from 0")
+    add("--split", choices=("train", "validation", "test"), help="default: train")
+    add("--step", type=int, help="default: the latest that has a match")
+    add("--evaluation", metavar="NAME", help="a folder in RUN/evaluations, or a part of its name")
+    add("--row", metavar="NAME", help="a row of the evaluation; default: the evaluated checkpoint")
+    add("--group", type=int, help="counted from 0; default: the first that matches")
+    add("--trial", type=int, help="counted from 0; default: the first that matches")
+    add("--family", metavar="NAME", help="only trials with a task of this family")
+    add(
+        "--outcome",
+        choices=("won", "lost", "out-of-turns", "crashed", "malformed"),
+        help="only trials with such an episode",
+    )
+    add("--text", help="only trials that hold this text, in any case, outside their prompts")
+    add("--list", dest="listing", action="store_true", help="print a line for each that matches")
+    add("--side-by-side", action="store_true", help="print the trial's whole group, in columns")
+    add("--prompts", action="store_true", help="print each call's prompt")
+    add("--tokens", choices=("logprob", "advantage"), help="print this number under each token")
 
     add = command("play", "play an environment by hand, or with a scripted agent", "--env.level 2")
     add(

@@ -7,7 +7,7 @@ from skillrise.common.progress import Progress
 from skillrise.common.storage.atomic import write_file
 from skillrise.errors import InputError
 from skillrise.evaluation.figures.api import figure_content
-from skillrise.evaluation.html import trials
+from skillrise.evaluation.html.packing import packed_runs
 from skillrise.evaluation.html.page import page
 from skillrise.evaluation.html.series import gather
 from skillrise.evaluation.html.verdict_page import verdict_page
@@ -46,18 +46,7 @@ def report(
         _write(file, figure_content(series, comparisons, panels, file.suffix, progress))
 
     named = [(f"{s.name}, seed {run.config['seed']}", run) for s in series for run in s.runs]
-    every = trials.stride([run for _, run in named])
-    wanted = [(name, run, trials.shown_steps(run, every)) for name, run in named]
-    progress.stage("reading trials", sum(len(steps) for *_, steps in wanted))
-    blocks = []
-    for name, run, steps in wanted:
-        found = {}
-        for step in steps:
-            if text := trials.block(run, step):
-                found[step] = text
-            progress.advance()
-        blocks += [(name, found)] if found else []
-    return _write(target, page(series, comparisons, blocks, every))
+    return _write(target, page(series, comparisons, packed_runs(named, progress)))
 
 
 def _target(given: str | Path, flag: str, *suffixes: str) -> Path:

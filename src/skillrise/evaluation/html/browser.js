@@ -1,154 +1,119 @@
-// The trial browser. A run's text only ever becomes text nodes.
-"use strict";
+// The trial browser: it opens the chosen blocks, lists the trials that match, and shows one.
 
-const MOST_DIFF_CELLS = 4e6;
-const byId = (id) => document.getElementById(id);
+const MOST_GROUPS = 300;
+const unique = (values) => [...new Set(values)];
 let trials = [];
+let chosen = null;
 let loading = 0;
 
-function element(tag, classes, ...children) {
-  const made = document.createElement(tag);
-  made.className = classes;
-  made.append(...children.filter(Boolean));
-  return made;
+// Keeps the choice if it is still on offer. `any` names the option that chooses nothing.
+function offer(id, values, fallback, any) {
+  const select = byId(id);
+  const before = select.options.length ? select.value : null;
+  const options = values.map((value) => new Option(value, value));
+  select.replaceChildren(...(any ? [new Option(any, "")] : []), ...options);
+  select.value = values.includes(before) || (any && before === "") ? before : fallback;
 }
 
-const text = (content, classes = "") => content && element("div", `text ${classes}`, content);
-
-function credit(value) {
-  if (value === null) return null;
-  const tone = value > 0 ? "good" : value < 0 ? "bad" : "";
-  return element("span", `badge credit ${tone}`, (value > 0 ? "+" : "") + value.toFixed(2));
+function showChosen() {
+  const measure = byId("measure").value;
+  byId("numbers").parentElement.hidden = !measure;
+  const remarks = chosen ? [...(measure ? [LEGENDS[measure], FORCED] : []), ...chosen.block.remarks] : [];
+  byId("remarks").textContent = remarks.join(" ");
+  if (!chosen) return byId("trial").replaceChildren();
+  const members = chosen.block.trials.filter((trial) => trial.group === chosen.group);
+  const options = { measure, lines: chosen.block.lines, largest: largestCredit(members) };
+  for (const id of ["prompts", "numbers"]) options[id] = byId(id).checked;
+  byId("trial").replaceChildren(byId("whole").checked ? groupView(members, options) : trialView(chosen, members, options));
 }
 
-// Word by word, from the longest common subsequence.
-function diff(before, after) {
-  const [a, b] = [before, after].map((each) => each.match(/\s+|\S+/g) ?? []);
-  if (a.length * b.length > MOST_DIFF_CELLS) return [["del", before], ["ins", after]];
-  const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
-  for (let i = a.length - 1; i >= 0; i--)
-    for (let j = b.length - 1; j >= 0; j--)
-      common[i][j] =
-        a[i] === b[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
-  const runs = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length; ) {
-    const same = i < a.length && a[i] === b[j];
-    const gone = j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1]);
-    const tag = same ? "span" : gone ? "del" : "ins";
-    if (runs.at(-1)?.[0] !== tag) runs.push([tag, ""]);
-    runs.at(-1)[1] += tag === "ins" ? b[j] : a[i];
-    if (tag !== "ins") i++;
-    if (tag !== "del") j++;
+function mark({ outcomes, exploring }) {
+  if (outcomes.includes("crashed")) return element("span", "bad", " !");
+  if (exploring) return element("span", "aside", " ○");
+  return outcomes.includes("won") ? element("span", "good", " ✓") : element("span", "bad", " ✗");
+}
+
+function trialButton(trial) {
+  const button = element("button", "", trial.name, trial.episodes.map(mark));
+  button.title = trial.title;
+  button.setAttribute("aria-pressed", trial === chosen);
+  button.onclick = () => {
+    chosen = trial;
+    for (const each of byId("groups").querySelectorAll("button")) each.setAttribute("aria-pressed", each === button);
+    showChosen();
+  };
+  return button;
+}
+
+const familiesOf = (some) => unique(some.flatMap((trial) => trial.episodes.map(({ family }) => family)));
+
+function showMatches() {
+  const found = trials.filter(matcher());
+  const groups = new Map();
+  for (const trial of found) {
+    const key = `${trial.step} ${trial.group}`;
+    groups.set(key, [...(groups.get(key) ?? []), trial]);
   }
-  return runs;
+  if (!found.includes(chosen)) chosen = found[0] ?? null;
+  const rows = [...groups.values()].slice(0, MOST_GROUPS).map((members) => [
+    String(members[0].step),
+    String(members[0].group),
+    familiesOf(members).join(", "),
+    members.map(trialButton),
+  ]);
+  const cut = groups.size > MOST_GROUPS ? ` The table has the first ${MOST_GROUPS} groups.` : "";
+  byId("count").textContent = `${found.length} of ${trials.length} trials match.${cut}`;
+  byId("groups").replaceChildren(rows.length ? table(["Step", "Group", "Family", "Trials"], rows) : "");
+  showChosen();
 }
 
-// Stretched within the episode: its turns may differ by only a few percent.
-function shades(turns) {
-  const sizes = turns.map(({ credit }) => Math.abs(credit));
-  const [least, most] = [Math.min(...sizes), Math.max(...sizes)];
-  return sizes.map((size) => (most > least ? 0.2 + (0.8 * (size - least)) / (most - least) : 0.5));
+const blocksOfRun = () => [...document.querySelectorAll(`[data-run="${byId("run").selectedIndex}"]`)];
+
+const blocksOfKind = () =>
+  blocksOfRun()
+    .filter(({ dataset }) => dataset.kind === byId("kind").value)
+    .sort((a, b) => b.dataset.step - a.dataset.step);
+
+async function opened(script) {
+  const bytes = Uint8Array.from(atob(script.textContent), (char) => char.charCodeAt(0));
+  const block = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  for (const trial of block.trials) trial.block = block;
+  return block.trials;
 }
-
-function turnView(turn, shade) {
-  const action = turn.action === null ? text("(malformed)", "action bad") : text(turn.action, "action");
-  const view = element(
-    "div",
-    `turn ${turn.credit > 0 ? "gained" : turn.credit < 0 ? "cost" : ""}`,
-    text(turn.reasoning, "aside"),
-    turn.text.trim() !== turn.action && text(turn.text, "aside"),
-    element("div", "row", action, credit(turn.credit)),
-    text(turn.result),
-  );
-  view.style.setProperty("--shade", `${Math.round(100 * shade)}%`);
-  return view;
-}
-
-function rewriteView(before, rewrite) {
-  const unchanged = rewrite.document === before ? " (unchanged)" : "";
-  const title = rewrite.fault ? `Rewrite refused: ${rewrite.fault}` : `Rewrite${unchanged}`;
-  const changes = diff(before, rewrite.document).map(([tag, words]) => element(tag, "", words));
-  return element(
-    "article",
-    "rewrite",
-    element("div", "row", element("h3", "", title), credit(rewrite.credit)),
-    text(rewrite.reasoning, "aside"),
-    rewrite.fault ? text(rewrite.text, "aside") : element("div", "text diff", ...changes),
-  );
-}
-
-const folded = (title, content) =>
-  content && element("details", "", element("summary", "", title), text(content));
-
-function episodeViews(episode) {
-  const tone = episode.exploring ? "" : episode.ending === "won" ? "good" : "bad";
-  const ending = element("span", `badge ${tone}`, episode.ending);
-  const shade = shades(episode.turns);
-  const played = element(
-    "article",
-    "episode",
-    element("div", "row", element("h3", "", `${episode.title}: ${episode.goal}`), ending),
-    folded("New records", episode.records.join("\n")),
-    folded("The document it held", episode.document),
-    folded("What the teacher held", episode.privileged),
-    folded("Skills from the library", episode.skills?.join(", ")),
-    ...episode.asides.map((call) => element("div", "row", text(call.text, "aside"), credit(call.credit))),
-    text(episode.opening),
-    ...episode.turns.map((turn, number) => turnView(turn, shade[number])),
-    text(episode.feedback && `Feedback: ${episode.feedback}`, "aside"),
-    text(episode.cause, "bad"),
-  );
-  return [played, ...episode.rewrites.map((rewrite) => rewriteView(episode.document, rewrite))];
-}
-
-function showGroup() {
-  const members = trials.filter((trial) => String(trial.group) === byId("group").value);
-  const buttons = members.map((trial) => {
-    const marks = trial.episodes.map(({ ending, exploring }) => {
-      if (exploring) return element("span", "aside", " ○");
-      return ending === "won" ? element("span", "good", " ✓") : element("span", "bad", " ✗");
-    });
-    const button = element("button", "", `Trial ${trial.number}`, ...marks);
-    button.onclick = () => {
-      for (const each of buttons) each.setAttribute("aria-pressed", each === button);
-      byId("trial").replaceChildren(...trial.episodes.flatMap(episodeViews));
-    };
-    return button;
-  });
-  byId("trials").replaceChildren(...buttons);
-  buttons[0]?.click();
-}
-
-function offer(id, values, fallback) {
-  const chosen = byId(id).value;
-  byId(id).replaceChildren(...values.map((value) => new Option(value)));
-  byId(id).value = values.includes(chosen) ? chosen : fallback;
-}
-
-const blocks = () => [...document.querySelectorAll(`[data-run="${byId("run").selectedIndex}"]`)];
 
 async function showStep() {
-  const ticket = ++loading;
-  const block = blocks().find((each) => each.dataset.step === byId("step").value);
-  const bytes = Uint8Array.from(atob(block.textContent), (char) => char.charCodeAt(0));
-  const opened = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const read = await new Response(opened).json();
-  if (ticket !== loading) return; // another step was chosen meanwhile
-  trials = read;
-  const groups = [...new Set(trials.map((trial) => String(trial.group)))];
-  offer("group", groups, groups[0]);
-  showGroup();
+  const [ticket, step, read] = [++loading, byId("step").value, []];
+  byId("count").textContent = "Opening…";
+  for (const script of blocksOfKind().filter(({ dataset }) => !step || dataset.step === step)) {
+    read.push(await opened(script));
+    if (ticket !== loading) return; // something else was chosen meanwhile
+  }
+  trials = read.flat();
+  const rows = unique(trials.map(({ row }) => row).filter(Boolean));
+  offer("row", rows, "", "any");
+  byId("row").parentElement.hidden = !rows.length;
+  offer("family", familiesOf(trials).sort(), "", "any");
+  showMatches();
 }
 
-function showRun() {
-  const steps = blocks().map((block) => block.dataset.step);
-  offer("step", steps, steps.at(-1));
+function showKind() {
+  const steps = blocksOfKind().map(({ dataset }) => dataset.step);
+  byId("step").replaceChildren();
+  offer("step", steps, steps[0], steps.length > 1 && "all");
   showStep();
 }
 
-if (byId("run")) {
+function showRun() {
+  const kinds = unique(blocksOfRun().map(({ dataset }) => dataset.kind));
+  offer("kind", kinds, kinds[0]);
+  showKind();
+}
+
+if (byId("run")?.value) {
   byId("run").onchange = showRun;
+  byId("kind").onchange = showKind;
   byId("step").onchange = showStep;
-  byId("group").onchange = showGroup;
+  for (const id of ["row", "family", "outcome", "search"]) byId(id).oninput = showMatches;
+  for (const id of ["whole", "prompts", "measure", "numbers"]) byId(id).onchange = showChosen;
   showRun();
 }

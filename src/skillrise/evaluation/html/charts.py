@@ -91,14 +91,14 @@ def _plot(chart: Chart) -> Iterator[Element]:
     top = max(max(p.high for p in chart.points), 0)
     if chart.percent:
         top = max(top, 0.05) if chart.chance is None and top < 0.2 else 1
-    ys = ticks(0, top)
+    ys = ticks(0 if chart.percent else min(0, *(p.low for p in chart.points)), top)
     show: Callable[[float], str] = (lambda y: f"{100 * y:.3g}%") if chart.percent else _short
 
     def across(x: float) -> float:
         return round(_LEFT + (_RIGHT - _LEFT) * (x - xs[0]) / (xs[-1] - xs[0]), 1)
 
     def up(y: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * y / ys[-1], 1)
+        return round(_BOTTOM - (_BOTTOM - _TOP) * (y - ys[0]) / (ys[-1] - ys[0]), 1)
 
     def rule(y: float, style: Mapping[str, str]) -> Element:
         return Element("path", {"d": f"M{_LEFT} {up(y)}H{_RIGHT}", "stroke": "#888", **style})
@@ -155,6 +155,6 @@ def _with_tooltip(tag: str, attributes: Mapping[str, str | float], tip: str) -> 
 
 def _short(number: float) -> str:
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if number >= size:
+        if abs(number) >= size:
             return f"{number / size:.3g}{letter}"
     return f"{number:.3g}"

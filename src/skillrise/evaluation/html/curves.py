@@ -69,6 +69,22 @@ def health_charts(series: Sequence[Series]) -> list[Chart]:
     return [each for spec in _HEALTH if (each := chart(*spec)).points]
 
 
+def method_charts(series: Sequence[Series]) -> list[Chart]:
+    """What `Method.metrics` returned, in training and in validation."""
+
+    def chart(name: str, kind: str, title: str) -> Chart:
+        def read(run: Run) -> Iterator[Point]:
+            values = ((row["step"], row.get("method", {}).get(name)) for row in run.rows(kind))
+            return (Point(step, *[value] * 3) for step, value in values if _is_number(value))
+
+        return Chart(f"{title}: {name}", "step", _lines(series, read), percent=False)
+
+    rows = (row for each in series for run in each.runs for row in run.metrics)
+    names = dict.fromkeys(name for row in rows for name in row.get("method", {}))
+    kinds = (("train", "Training"), ("validation", "Validation"))
+    return [each for name in names for kind in kinds if (each := chart(name, *kind)).points]
+
+
 def position_chart(series: Series) -> Chart | None:
     """Averages the seeds that were evaluated with the same mode, split and length as the first."""
     found = [run.evaluation for run in series.runs if run.evaluation]

@@ -3,30 +3,33 @@
 import base64
 import hashlib
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from skillrise.common.tables import Table
 from skillrise.evaluation.comparison.results import Comparison
 from skillrise.evaluation.html.charts import Chart, Drawing, draw
-from skillrise.evaluation.html.curves import health_charts, learning_charts, position_chart
+from skillrise.evaluation.html.curves import (
+    health_charts,
+    learning_charts,
+    method_charts,
+    position_chart,
+)
+from skillrise.evaluation.html.packing import PackedRun
 from skillrise.evaluation.html.series import Run, Series
 from skillrise.evaluation.html.templates import TEMPLATES
 from skillrise.evaluation.results import COVERAGE
+from skillrise.evaluation.stored.filters import OUTCOMES
 from skillrise.evaluation.tables import breakdown_tables, estimate_text, family_table
 from skillrise.runtime.metrics import has_spent, tokens_computed
 
-Blocks = Sequence[tuple[str, Mapping[int, str]]]
-"""For each run, its name and each step's trials."""
+_SCRIPTS = ("elements.js", "tokens.js", "transcript.js", "filters.js", "browser.js")
 
 
 def page(
-    series: Sequence[Series], comparisons: Sequence[Comparison], blocks: Blocks, every: int
+    series: Sequence[Series], comparisons: Sequence[Comparison], packed: Sequence[PackedRun]
 ) -> str:
-    """`blocks` holds the trials of one step in `every`."""
-    style, script = (
-        Path(__file__).with_name(name).read_text("utf-8") for name in ("page.css", "browser.js")
-    )
+    style, script = _joined("page.css", "browser.css"), _joined(*_SCRIPTS)
     html = TEMPLATES.get_template("page.html.jinja").render(
         names=[each.name for each in series],
         runs=[["Name", "Model", "Environment", "Seeds", "Steps done"], *map(_about, series)],
@@ -35,14 +38,19 @@ def page(
         positions=_drawings(map(position_chart, series)),
         breakdowns=list(_breakdowns(series)),
         health=_drawings(health_charts(series)),
+        own=_drawings(method_charts(series)),
         times=_times(series),
-        blocks=blocks,
-        every=every,
+        packed=packed,
+        outcomes=OUTCOMES,
         style=style,
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return html + "\n"
+
+
+def _joined(*names: str) -> str:
+    return "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in names)
 
 
 def _drawings(charts: Iterable[Chart | None]) -> list[Drawing]:

@@ -11,7 +11,8 @@ from skillrise.common.storage.folder import RunFolder
 from skillrise.errors import InputError
 from skillrise.evaluation.comparison.folder import CompareFolder
 from skillrise.evaluation.comparison.results import Comparison
-from skillrise.evaluation.results import EVALUATION_FORMAT, Evaluation
+from skillrise.evaluation.results import Evaluation
+from skillrise.evaluation.stored.sources import prominence, read_evaluations
 from skillrise.runtime.config import RunConfig, flatten
 from skillrise.runtime.resume import changeable
 
@@ -38,9 +39,7 @@ class Run:
     @cached_property
     def evaluations(self) -> dict[Path, Evaluation]:
         """Newest first."""
-        results = self.folder.evaluation_file("").glob("*/result.json")
-        files = sorted(results, key=lambda file: file.stat().st_mtime, reverse=True)
-        return {file: self.folder.read(file, Evaluation, EVALUATION_FORMAT) for file in files}
+        return read_evaluations(self.folder)
 
     def variations(self) -> list[list[Evaluation]]:
         """Groups of evaluations that differ only in `method.test_*` keys, oldest first."""
@@ -53,15 +52,8 @@ class Run:
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
-        """The one to show. It prefers the test split, then the latest step, then the cross mode.
-
-        Among those, it takes the one with the most rows and sequences, and then the newest.
-        """
-        return max(
-            self.evaluations.values(),
-            key=lambda e: (e.split == "test", e.step, e.mode == "cross", len(e.rows), e.sequences),
-            default=None,
-        )
+        """The one to show. Of two that are equally prominent, it is the newer."""
+        return max(self.evaluations.values(), key=prominence, default=None)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Trials as the page's browser reads them: a compressed block for each step, opened on demand."""
+"""Trials as the page's browser reads them: a compressed block, which is opened on demand."""
 
 import base64
 import gzip
@@ -7,52 +7,89 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from skillrise.common.storage.records import TrialRecord, read_trials, titles, verdict
-from skillrise.evaluation.html.series import Run
-from skillrise.types import Call
+from skillrise.common.storage.records import verdict
+from skillrise.evaluation.stored.filters import outcomes_of
+from skillrise.evaluation.stored.sources import TrialSource
+from skillrise.evaluation.stored.tokens import Vocabulary
+from skillrise.evaluation.stored.trials import (
+    CreditedCall,
+    CreditedEpisode,
+    StoredTrial,
+    credit_remarks,
+    stored_trials,
+)
+from skillrise.types import Stop
 
-MOST_CALLS = 200_000
+_TEXTS = ("goal", "opening", "document", "feedback", "records", "privileged", "skills")
 
 
-def stride(runs: Sequence[Run]) -> int:
-    """The page shows one step in this many, so that it stays small enough for a browser."""
-    calls = sum(row.get("calls", 0) for run in runs for row in run.rows("train"))
-    return max(math.ceil(calls / MOST_CALLS), 1)
-
-
-def shown_steps(run: Run, every: int) -> list[int]:
-    return sorted(run.folder.trial_steps()[::-every])
-
-
-def block(run: Run, step: int) -> str | None:
-    """None if the step's file is gone, as when a resumed run has just discarded that step."""
-    if not (file := run.folder.trials_file(step)).exists():
-        return None
-    text = json.dumps([_trial(record) for record in read_trials(file)], separators=(",", ":"))
+def encoded(sources: Sequence[TrialSource], vocabulary: Vocabulary) -> str:
+    trials = [each for source in sources for each in stored_trials(source)]
+    writer = _BlockWriter(vocabulary)
+    block = {"trials": list(map(writer.trial, trials)), "lines": list(writer.lines)}
+    has_tokens = any(call.ids for each in trials for call in each.trial.calls())
+    block["remarks"] = [*credit_remarks(trials), *(vocabulary.remarks() if has_tokens else ())]
+    text = json.dumps(block, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
 
 
-def _trial(record: TrialRecord) -> dict[str, Any]:
-    advantages, trial = iter(record.advantages), record.trial
+class _BlockWriter:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.lines: dict[str, int] = {}
+        """Prompts mostly repeat each other, so a prompt is a list of the numbers of these."""
 
-    def said(call: Call) -> dict[str, Any]:
-        advantage = next(advantages, None)
-        credit = None if advantage is None else round(advantage, 3)
-        return {"text": call.text, "reasoning": call.reasoning, "credit": credit}
+    def trial(self, trial: StoredTrial) -> dict[str, Any]:
+        return trial.place | {
+            "name": trial.name,
+            "title": trial.title,
+            "episodes": list(map(self._episode, trial.episodes)),
+            "others": list(map(self._call, trial.others)),
+        }
 
-    episodes = []
-    for title, (episode, curation) in zip(titles(trial), trial.steps(), strict=True):
-        asides = list(map(said, episode.asides))
-        turns = [said(t.call) | {"action": t.action, "result": t.result} for t in episode.turns]
-        rewrites = [
-            said(each.call) | {"document": each.document, "fault": each.fault}
-            for each in filter(None, [curation])
+    def _episode(self, played: CreditedEpisode) -> dict[str, Any]:
+        episode, curation, rewrite = played.episode, played.curation, None
+        if curation and played.rewrite:
+            outcome = {"document": curation.document, "fault": curation.fault}
+            rewrite = self._call(played.rewrite) | outcome
+        turns = [
+            self._call(each) | {"action": turn.action, "result": turn.result, "advice": turn.advice}
+            for turn, each in zip(episode.turns, played.turns, strict=True)
         ]
-        texts = ("goal", "opening", "document", "feedback", "records", "privileged", "skills")
-        episodes.append(
-            {name: getattr(episode, name) for name in texts}
-            | {"title": title, "ending": verdict(episode), "exploring": episode.task.exploring}
-            | {"asides": asides}
-            | {"cause": episode.error or episode.reason, "turns": turns, "rewrites": rewrites}
-        )
-    return {"group": record.group, "number": record.number, "episodes": episodes}
+        return {name: getattr(episode, name) for name in _TEXTS} | {
+            "title": played.title,
+            "task": episode.task.id,
+            "family": episode.task.family,
+            "exploring": episode.task.exploring,
+            "ending": verdict(episode),
+            "outcomes": outcomes_of(played),
+            "score": _rounded(episode.score),
+            "cause": episode.error or episode.reason,
+            "shared": played.is_shared,
+            "credit": _rounded(played.advantage),
+            "return": _rounded(played.return_),
+            "asides": list(map(self._call, played.asides)),
+            "turns": turns,
+            "rewrite": rewrite,
+        }
+
+    def _call(self, credited: CreditedCall) -> dict[str, Any]:
+        call, lines = credited.call, self.lines
+        tokens = self._vocabulary.tokens(credited)
+        return {
+            "role": call.role,
+            "prompt": [lines.setdefault(each, len(lines)) for each in call.prompt.split("\n")],
+            "text": call.text,
+            "reasoning": call.reasoning,
+            "cut": call.stop is Stop.LENGTH,
+            "credit": _rounded(credited.advantage),
+            "return": _rounded(credited.return_),
+            "tokens": [each.text for each in tokens],
+            "logprobs": [_rounded(each.logprob, 2) for each in tokens],
+            "credits": credited.token_advantages and [_rounded(each.advantage) for each in tokens],
+        }
+
+
+def _rounded(value: float | None, digits: int = 3) -> float | None:
+    """A browser's JSON has no infinity."""
+    return round(value, digits) if value is not None and math.isfinite(value) else None

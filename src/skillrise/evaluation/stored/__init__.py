@@ -1,0 +1,1 @@
+"""Reads the trials that a run has stored, for `show`, the report and Python."""
