@@ -1,12 +1,12 @@
 """The files of trials in a run: of training, of validation, and of each evaluation's rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillrise.common.storage.folder import RunFolder
 from skillrise.errors import InputError, suggest
+from skillrise.evaluation.api import trials_file_name
 from skillrise.evaluation.results import EVALUATION_FORMAT, Evaluation
 from skillrise.types import SPLITS
 
@@ -56,7 +56,7 @@ def held_out_sources(run: RunFolder) -> list[TrialSource]:
     results = read_evaluations(run).items()
     for path, result in sorted(results, key=lambda each: prominence(each[1]), reverse=True):
         for row in sorted(result.rows, key=lambda row: not row.evaluated):
-            file = path.with_name(f"{_slug(row.name)}.jsonl.gz")
+            file = path.with_name(trials_file_name(row.name))
             if file.exists():
                 found.append(
                     TrialSource(file, result.split, result.step, path.parent.name, row.name)
@@ -93,13 +93,9 @@ def chosen_sources(
             raise InputError(f"{run.path} has no such trials at step {step}. {_choose(steps)}")
     if row is not None:
         names = {each.row or "" for each in found}
-        if not (found := [each for each in found if _slug(each.row or "") == _slug(row)]):
+        if not (found := [each for each in found if each.file.name == trials_file_name(row)]):
             raise InputError(f'{run.path} has no row "{row}". {suggest(row, names)}')
     return found
-
-
-def _slug(row: str) -> str:
-    return re.sub(r"[^a-z]+", "-", row.lower())
 
 
 def _choose(steps: Sequence[int]) -> str:
