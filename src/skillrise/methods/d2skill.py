@@ -41,8 +41,8 @@ class D2Skill(WithPools):
                 self.reward(episode) + self.config.hindsight_weight * gain
                 for episode, gain in zip(plays, gains, strict=True)
             ]
-            for episode, advantage in zip(plays, centred(returns, divide_by_std=True), strict=True):
-                samples += self.solving(episode, advantage)
+            for n, advantage in enumerate(centred(returns, divide_by_std=True)):
+                samples += self.solving(plays[n], advantage, returns[n])
         return samples
 
     async def revise_library(self, step: TrainingStep) -> None:

@@ -101,11 +101,11 @@ class ExploreThenAct(SkillRise):
         rewards = [[config.win_reward * e.score for e in trial.explorations] for trial in group]
         for trial, advantages in zip(group, by_position(rewards, baseline), strict=True):
             for episode, advantage in zip(trial.explorations, advantages, strict=True):
-                samples += self.solving(episode, advantage)
+                samples += self.solving(episode, advantage, config.win_reward * episode.score)
         summed = [(t.summary, [0, *map(self.reward, t.episodes)]) for t in group if t.summary]
-        gains = baseline([later_returns(earned, config.gamma)[0] for _, earned in summed])
-        for (summary, _), gain in zip(summed, gains, strict=True):
-            samples.append(self.curating(summary, config.curate_weight * gain))
+        returns = [later_returns(earned, config.gamma)[0] for _, earned in summed]
+        for (summary, _), gain, later in zip(summed, baseline(returns), returns, strict=True):
+            samples.append(self.curating(summary, config.curate_weight * gain, later))
         return samples
 
 

@@ -94,7 +94,7 @@ class RetroAgent(WithLibrary):
             bonuses = (max(claim - best.get(plays[0].task.id, 0), 0) for claim in claims)
             returns = [win + bonus for win, bonus in zip(wins, bonuses, strict=True)]
             for n, advantage in enumerate(centred(returns, divide_by_std=True)):
-                samples += self.solving(episode := plays[n], advantage)
+                samples += self.solving(episode := plays[n], advantage, returns[n])
                 if self.config.train_reflection:
                     earned = wins[n] * ((episode.asides[1].text.strip() == "yes") == episode.won)
                     samples += [Sample.uniform(call, earned) for call in episode.asides]

@@ -78,10 +78,11 @@ class Sage(Method):
     def credit(self, group: Group) -> list[Sample]:
         win, samples = self.config.win_reward, []
         earned = [returns([self.reward(e) / win for e in t.episodes], t) for t in group]
-        for trial, advantages in zip(group, by_position(earned, centred), strict=True):
-            for (episode, saved), advantage in zip(trial.steps(), advantages, strict=True):
-                samples += self.solving(episode, win * advantage)
-                samples += [self.curating(saved, win * advantage)] if saved else []
+        for trial, own, advantages in zip(group, earned, by_position(earned, centred), strict=True):
+            for k, (episode, saved) in enumerate(trial.steps()):
+                advantage, return_ = win * advantages[k], win * own[k]
+                samples += self.solving(episode, advantage, return_)
+                samples += [self.curating(saved, advantage, return_)] if saved else []
         return samples
 
 

@@ -110,12 +110,13 @@ class Skill1(WithLibrary):
             solving, writing = (centred(each, divide_by_std=True) for each in (wins, news))
             for n, episode in enumerate(plays):
                 query, *ranking = episode.asides
-                samples += [Sample.uniform(query, solving[n]), *self.solving(episode, solving[n])]
+                samples.append(Sample.uniform(query, solving[n], return_=wins[n]))
+                samples += self.solving(episode, solving[n], wins[n])
                 samples += [
                     Sample.uniform(c, config.rank_weight * ndcg(ranked[n])) for c in ranking
                 ]
                 samples.append(
-                    self.curating(group[n].curations[k], config.write_weight * writing[n])
+                    self.curating(group[n].curations[k], config.write_weight * writing[n], news[n])
                 )
         return samples
 

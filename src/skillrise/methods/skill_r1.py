@@ -80,7 +80,9 @@ class SkillR1(Method):
             samples.append(self.curating(edit, round(statistics.fmean(own), 12)))
         for plays, own in zip(generations, found, strict=True) if self.config.train_solver else ():
             samples += [
-                each for e, a in zip(plays, own, strict=True) for each in self.solving(e, a)
+                each
+                for e, a in zip(plays, own, strict=True)
+                for each in self.solving(e, a, self.reward(e))
             ]
         return samples
 

@@ -142,10 +142,10 @@ class SkillOs(Method):
 
     def credit(self, group: Group) -> list[Sample]:
         streams = [trial for trial in group if trial.curations]
-        advantages = centred(list(map(self._return, streams)))
+        returns, win = list(map(self._return, streams)), self.config.win_reward
         return [
-            Sample.uniform(curation.call, self.config.win_reward * advantage)
-            for trial, advantage in zip(streams, advantages, strict=True)
+            Sample.uniform(curation.call, win * advantage, return_=win * earned)
+            for trial, earned, advantage in zip(streams, returns, centred(returns), strict=True)
             for curation in trial.curations
         ]
 

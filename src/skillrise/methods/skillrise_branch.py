@@ -96,7 +96,7 @@ class SkillRiseBranch(Method):
         rewards = [self.reward(episode) for episode, _ in episodes]
         samples = []
         for (episode, _), gain in zip(episodes, among_peers(rewards, held, left_out), strict=True):
-            samples += self.solving(episode, gain)
+            samples += self.solving(episode, gain, self.reward(episode))
 
         earned: dict[tuple[str, int], list[float]] = {}
         for place, reward in zip(held, rewards, strict=True):
@@ -120,7 +120,8 @@ class SkillRiseBranch(Method):
             ]
             unchanged = worth(forks[0].episodes[k].document, k) if forks else None
             returns = [value for _, value in judged] + ([] if unchanged is None else [unchanged])
-            samples += map(self.curating, (rewrite for rewrite, _ in judged), left_out(returns))
+            rewrites = (rewrite for rewrite, _ in judged)
+            samples += map(self.curating, rewrites, left_out(returns), returns)
         return samples
 
     def _ahead(self, k: int, tasks: int) -> range:

@@ -43,10 +43,10 @@ class Gigpo(Plain):
         ]
         states = [(k, seen) for k, episode in placed for seen in episode.observations()]
         local = iter(among_peers(returns, states, baseline))
-        samples = []
+        samples, earned = [], iter(returns)
         for (_, episode), advantage in zip(placed, overall, strict=True):
             each = [advantage + config.turn_weight * next(local) for _ in episode.turns]
-            samples += self.solving(episode, each)
+            samples += self.solving(episode, each, [next(earned) for _ in each])
         return samples
 
 

@@ -43,13 +43,14 @@ class Lamer(Method):
     def credit(self, group: Group) -> list[Sample]:
         gamma = self.config.gamma
         rewards = [[self.reward(episode) for episode in trial.episodes] for trial in group]
-        solve = by_position([whole_returns(row, gamma) for row in rewards], centred)
-        reflect = by_position([later_returns(row, gamma) for row in rewards], centred)
+        whole = [whole_returns(row, gamma) for row in rewards]
+        later = [later_returns(row, gamma) for row in rewards]
+        solve, reflect = by_position(whole, centred), by_position(later, centred)
         samples = []
         for n, trial in enumerate(group):
             for attempt, episode in enumerate(trial.episodes):
-                samples += self.solving(episode, solve[n][attempt])
-            samples += map(self.curating, trial.curations, reflect[n])
+                samples += self.solving(episode, solve[n][attempt], whole[n][attempt])
+            samples += map(self.curating, trial.curations, reflect[n], later[n])
         return samples
 
 

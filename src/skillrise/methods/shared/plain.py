@@ -34,5 +34,5 @@ class Plain(Method):
             sample
             for trial, advantages in zip(group, by_position(rewards, baseline), strict=True)
             for episode, advantage in zip(trial.episodes, advantages, strict=True)
-            for sample in self.solving(episode, advantage)
+            for sample in self.solving(episode, advantage, self.reward(episode))
         ]
