@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from replay.apart import RESULTS, machine
+from study.mechanisms import mechanisms
 
 import skillrise
 from skillrise.commands.progress_bars import TerminalProgress
@@ -26,6 +27,10 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 STORED = RESULTS / "multi-turn"
 ALL, SHOPPING_TASKS = 1000, 96
 ROWS = ("skillrise", "skillrise-retry", "grpo")
+# Each with the controls that it needs.
+FURTHER_ROWS = dict.fromkeys(("gigpo", "agentopsd"), ()) | dict.fromkeys(
+    ("skillrise-opsd", "sage", "explore-then-act"), ("withheld",)
+)
 TEN_TURNS, HOT = {"env.max_turns": 10}, {"eval.temperature": 1.0}
 BOTH_CONTROLS = {"eval.controls": ["withheld", "swapped"]}
 
@@ -48,6 +53,7 @@ def evaluated(run: Path, args: argparse.Namespace, settings: dict, **options) ->
 def compared(row: str, args: argparse.Namespace) -> Path:
     """Trains one row of the comparison, and evaluates it in repeat mode."""
     settings = {"model.start_from": trained("alfworld-small", args), "compare.methods": [row]}
+    settings |= {"eval.controls": list(FURTHER_ROWS[row])} if row in FURTHER_ROWS else {}
     config, out = EXAMPLES / "alfworld-compare.toml", args.out / "alfworld-compare"
     with TerminalProgress() as progress:
         skillrise.compare(
@@ -120,7 +126,8 @@ def _house(args, **options) -> dict:
 
 
 def _repeat(row: str, args) -> dict:
-    return _last_evaluation(compared(row, args), "repeat")
+    run = compared(row, args)
+    return _last_evaluation(run, "repeat") | {"mechanisms": mechanisms(RunFolder(run))}
 
 
 def _cross(row: str, args) -> dict:
@@ -135,7 +142,7 @@ PARTS = {
     "alfworld-development": partial(_alfworld, "validation", 3, ALL, more=TEN_TURNS),
     "alfworld-start-repeat": partial(_alfworld, "test", 3, ALL, more=TEN_TURNS | BOTH_CONTROLS),
     "alfworld-start-hot": partial(_alfworld, "test", 3, ALL, more=TEN_TURNS | HOT),
-    **{f"alfworld-{row}-repeat": partial(_repeat, row) for row in ROWS},
+    **{f"alfworld-{row}-repeat": partial(_repeat, row) for row in (*ROWS, *FURTHER_ROWS)},
     **{f"alfworld-{row}-cross": partial(_cross, row) for row in ("start", *ROWS)},
     "alfworld-seen-teacher": partial(scripted, "alfworld-small", "test", "teacher", ALL),
     "alfworld-unseen-teacher": partial(scripted, "alfworld-small", "validation", "teacher", ALL),

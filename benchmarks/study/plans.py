@@ -35,6 +35,7 @@ class Study:
     def comparison(self, seeds_of: dict[str, tuple[int, ...]]) -> dict:
         """For `compare`."""
         settings = _EVERY_RUN | self.settings | {"compare.methods": list(seeds_of)}
+        settings |= {"compare.base_model": False}
         for name, seeds in seeds_of.items():
             own = self.rows[name].settings | {"seeds": list(seeds)}
             settings |= {f"compare.settings.{name}.{key}": value for key, value in own.items()}

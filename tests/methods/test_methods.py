@@ -160,6 +160,19 @@ def test_branching():
     # The documents are worth 6, 3 and, unchanged, 0. Only "fair" has solvers that differ.
     found = targets(method("skillrise-branch").credit(group))
     assert found == pytest.approx([0, 0, 0, 10, -10, 0, 0, 6 - 1.5, 3 - 3])
+    found = targets(method("skillrise-branch", judge_unchanged=False).credit(group))
+    assert found[-2:] == pytest.approx([6 - 3, 3 - 6])
+
+
+def test_one_fork_is_judged_by_all_the_later_tasks():
+    own = {"forks": 1, "judge_unchanged": False}
+    group, requests = play_group("skillrise-branch", searcher, **own)
+    rewrites = [each for each in requests if each.role == "curate"]
+    assert len(rewrites) == 3 and len({each.prompt for each in rewrites}) == 1
+    later = [episode for trial in group for episode in trial.episodes[1:]]
+    assert len(later) == 3 * 2 * 2 and all(each.document for each in later)
+    credited = method("skillrise-branch", **own).credit(group)
+    assert len({id(each.call) for each in credited}) == len(credited) == len(requests)
 
 
 @pytest.mark.parametrize(("lookahead", "rewrites", "episodes"), [(None, 2, 18), (1, 3, 18)])
@@ -176,9 +189,10 @@ def test_siblings_meet_the_same_luck_within_the_budget(lookahead, rewrites, epis
     assert len({id(each.call) for each in credited}) == len(credited) == len(requests)
 
 
-@given(st.integers(4, 9), st.integers(2, 3), st.sampled_from([None, 1]))
-def test_branching_never_overspends(trials, length, lookahead):
-    group, _ = play_group("skillrise-branch", searcher, trials, TASKS[:length], lookahead=lookahead)
+@given(st.integers(4, 9), st.integers(2, 3), *[st.sampled_from([None, 1])] * 2, st.booleans())
+def test_branching_never_overspends(trials, length, lookahead, forks, unchanged):
+    own = {"lookahead": lookahead, "forks": forks, "judge_unchanged": unchanged}
+    group, _ = play_group("skillrise-branch", searcher, trials, TASKS[:length], **own)
     assert trial_metrics(group)["episodes"] <= trials * length
 
 

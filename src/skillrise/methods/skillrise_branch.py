@@ -38,6 +38,16 @@ class BranchConfig(MethodConfig):
         default=None,
         description="How many of the following tasks judge a rewrite. Unless set, all of them do.",
     )
+    forks: Count | None = Field(
+        default=None,
+        description="How many of a sequence's first attempts are rewritten in training. The later "
+        "tasks then only judge. Unless set, every attempt but the last is rewritten.",
+    )
+    judge_unchanged: bool = Field(
+        default=True,
+        description="Also play the following tasks with the unchanged document, and compare each "
+        "rewrite with it too. With false, rewrites are compared only with each other.",
+    )
 
 
 class SkillRiseBranch(Method):
@@ -54,8 +64,9 @@ class SkillRiseBranch(Method):
     def check_group(self, trials: int, tasks: int) -> None:
         if tasks < 2:
             raise InputError("skillrise-branch has nothing to branch on. Raise train.tasks.")
-        if self._rewrites(trials, tasks) < 1:
-            needed = -(-self.config.solvers * (tasks + self._judged(tasks)) // tasks)
+        least = 1 if self.config.judge_unchanged else 2
+        if self._rewrites(trials, tasks) < least:
+            needed = -(-self.config.solvers * (tasks + least * self._judged(tasks)) // tasks)
             raise InputError(
                 f"the episodes of {trials} trials leave no room for a branch. Raise train.trials "
                 f"to {needed}{', or lower method.solvers' * (self.config.solvers > 2)}."
@@ -77,15 +88,16 @@ class SkillRiseBranch(Method):
         await hold([""], range(1))
         paths = [Trial((played["", 0, m],)) for m in solvers]
         trunk = paths[0]
-        for k in range(len(tasks) - 1):
+        for k in self._forks(len(tasks)):
             if trunk.crashed:
                 break
             attempt, ahead = trunk.episodes[k], self._ahead(k, len(tasks))
             siblings = range(max(self._rewrites(trials, len(tasks)), 1))
             rewrites = await agent.together(agent.curate(attempt, (*key, b, k)) for b in siblings)
-            await hold([attempt.document, *(each.document for each in rewrites)], ahead)
-            for rewrite, m in product([*rewrites, None], solvers):
-                document = rewrite.document if rewrite else attempt.document
+            unchanged = [None] * self.config.judge_unchanged
+            await hold([(each or attempt).document for each in (*unchanged, *rewrites)], ahead)
+            for rewrite, m in product([*rewrites, *unchanged], solvers):
+                document = (rewrite or attempt).document
                 paths.append(_grown(trunk, rewrite, [played[document, j, m] for j in ahead]))
             trunk = _grown(trunk, rewrites[0], [played[rewrites[0].document, k + 1, 0]])
         return paths
@@ -118,18 +130,22 @@ class SkillRiseBranch(Method):
                 for (rewrite,) in distinct((trial.curations[k],) for trial in forks)
                 if (value := worth(rewrite.document, k)) is not None
             ]
-            unchanged = worth(forks[0].episodes[k].document, k) if forks else None
+            judges = forks and self.config.judge_unchanged
+            unchanged = worth(forks[0].episodes[k].document, k) if judges else None
             returns = [value for _, value in judged] + ([] if unchanged is None else [unchanged])
             rewrites = (rewrite for rewrite, _ in judged)
             samples += map(self.curating, rewrites, left_out(returns), returns)
         return samples
+
+    def _forks(self, tasks: int) -> range:
+        return range(tasks - 1)[: self.config.forks]
 
     def _ahead(self, k: int, tasks: int) -> range:
         """The tasks that judge a rewrite after task k."""
         return range(k + 1, tasks)[: self.config.lookahead]
 
     def _judged(self, tasks: int) -> int:
-        return sum(len(self._ahead(k, tasks)) for k in range(tasks - 1))
+        return sum(len(self._ahead(k, tasks)) for k in self._forks(tasks))
 
     def _rewrites(self, trials: int, tasks: int) -> int:
         """How many rewrites of each attempt fit in a budget of `trials * tasks` episodes.
