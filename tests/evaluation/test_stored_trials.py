@@ -17,10 +17,10 @@ import skillrise
 from skillrise import InputError, Sample, SkillriseError
 from skillrise.commands.main import main
 from skillrise.common.storage.folder import State
-from skillrise.common.storage.records import TrialRecord, write_trials
+from skillrise.common.storage.records import TrialRecord, credited_records, write_trials
 from skillrise.common.storage.writer import RunWriter
 from skillrise.models.learner.samples import usable_samples
-from skillrise.types import Call, Ending, Episode, Task, Trial, Turn
+from skillrise.types import Call, Curation, Ending, Episode, Task, Trial, Turn
 
 pytestmark = pytest.mark.slow
 
@@ -74,6 +74,19 @@ def test_calls_and_tokens_keep_their_own_credit(run):
     ]
     for per in ("episode", "call", "token"):
         assert len({tuple(record) for record in trials.records(per)}) == 1
+
+
+def test_dropping_what_is_shared_leaves_each_rewrite_of_a_branch_once(copy):
+    def episode():
+        return Episode(Task("t"), "", "", "", (Turn(Call("solve", "", ""), "", ""),), Ending.WON)
+
+    attempt, rewrites = episode(), [Curation(Call("curate", "", text), text) for text in "ab"]
+    paths = [Trial((attempt, episode()), (each,)) for each in rewrites for _solver in range(2)]
+    write_trials(copy.trials_file(4), credited_records(0, [Trial((attempt,)), *paths], []))
+    trials = skillrise.load_trials(copy.path, step=4)
+    calls = [each["response"] for each in trials.records("call") if not each["shared"]]
+    assert sorted(calls) == [*[""] * 5, "a", "b"]
+    assert [r["rewrite"] for r in trials.records() if r["rewrite_shared"] is False] == ["a", "b"]
 
 
 @pytest.mark.parametrize(("wanted", "places"), FILTERS)

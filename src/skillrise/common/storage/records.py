@@ -30,6 +30,8 @@ class TrialRecord:
     """For each call and then each of `others`, its return, or None if the method gave none."""
     token_advantages: tuple[tuple[float, ...] | None, ...] = ()
     """In the same order, a call's targets, or None if all of its tokens have the same one."""
+    shared_rewrites: int = 0
+    """Like `shared`, for its first rewrites. Siblings share an attempt, but not its rewrite."""
 
 
 def credited_records(
@@ -47,8 +49,11 @@ def credited_records(
     held: set[int] = set()
     for number, trial in enumerate(trials):
         advantages = tuple(means.get(id(call)) for call in trial.calls())
-        shared = len(list(takewhile(held.__contains__, map(id, trial.episodes))))
-        held.update(map(id, trial.episodes))
+        shared, shared_rewrites = (
+            len(list(takewhile(held.__contains__, map(id, each))))
+            for each in (trial.episodes, trial.curations)
+        )
+        held.update(map(id, (*trial.episodes, *trial.curations)))
         places = [*map(id, trial.calls()), *(() if number else apart)]
         yield TrialRecord(
             group,
@@ -59,6 +64,7 @@ def credited_records(
             others=() if number else others,
             returns=tuple(map(returns.get, places)),
             token_advantages=tuple(map(uneven.get, places)),
+            shared_rewrites=shared_rewrites,
         )
 
 

@@ -22,6 +22,7 @@ def episode_records(trial: StoredTrial) -> Iterator[Record]:
             "advantage": played.advantage,
             "document": episode.document,
             "rewrite": curation.document if curation else None,
+            "rewrite_shared": played.is_rewrite_shared if curation else None,
             "rewrite_fault": curation.fault if curation else None,
             "rewrite_return": rewrite.return_ if rewrite else None,
             "rewrite_advantage": rewrite.advantage if rewrite else None,
@@ -58,7 +59,11 @@ def _placed(trial: StoredTrial) -> Iterator[tuple[Record, CreditedEpisode]]:
 
 
 def _calls(trial: StoredTrial) -> Iterator[tuple[Record, CreditedCall]]:
-    placed = [(about, each) for about, played in _placed(trial) for each in played.calls]
+    placed = [
+        (about | {"shared": played.is_rewrite_shared} if each is played.rewrite else about, each)
+        for about, played in _placed(trial)
+        for each in played.calls
+    ]
     apart: Record = {"position": None, "shared": False, "task": None, "family": None}
     placed += [({**trial.place, **apart}, each) for each in trial.others]
     for number, (about, each) in enumerate(placed):

@@ -32,6 +32,7 @@ class CreditedEpisode:
     rewrite: CreditedCall | None
     is_shared: bool
     """Whether an earlier trial of the group holds the same episode, as when a method branches."""
+    is_rewrite_shared: bool
     has_own_document: bool
     """False if its document is not the one that the trial had so far, as in a control."""
 
@@ -88,11 +89,13 @@ class StoredTrial:
     @cached_property
     def episodes(self) -> list[CreditedEpisode]:
         calls, trial, found = iter(self._calls), self.trial, []
-        shared, document = set(map(id, trial.episodes[: self.record.shared])), ""
+        record, document = self.record, ""
+        earlier = (*trial.episodes[: record.shared], *trial.curations[: record.shared_rewrites])
+        shared = set(map(id, earlier))
         for title, (episode, curation) in zip(titles(trial), trial.steps(), strict=True):
             asides, turns = (tuple(islice(calls, len(x))) for x in (episode.asides, episode.turns))
             rewrite = next(calls) if curation else None
-            origin = id(episode) in shared, episode.document == document
+            origin = id(episode) in shared, id(curation) in shared, episode.document == document
             found.append(CreditedEpisode(title, episode, curation, asides, turns, rewrite, *origin))
             document = (curation or episode).document
         return found
