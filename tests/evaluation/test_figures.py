@@ -3,12 +3,13 @@
 import importlib.util
 import json
 import shutil
+import tarfile
 from dataclasses import asdict, replace
 from xml.etree import ElementTree
 
 import matplotlib
 import pytest
-from helpers import Notes, metrics
+from helpers import ROOT, Notes, metrics
 from matplotlib.image import imread
 from test_paper import worked
 
@@ -57,6 +58,28 @@ def test_one_run_is_drawn_with_its_baselines_and_controls(smoke_run, tmp_path):
         "skillrise" if row.evaluated else row.name: [each.value for each in row.columns]
         for row in result.rows
     }
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with tarfile.open(ROOT / "tests/stored/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    return tmp_path / "old"
+
+
+def test_a_comparison_of_an_earlier_release_has_the_positions_of_its_evaluations(stored):
+    (panel,) = figure_panels(*gather([stored / "compared"]), "positions")
+    assert sorted(curve.label for curve in panel.curves) == ["grpo", "skillrise"]
+
+
+def test_curves_of_the_same_name_are_told_apart_by_their_folders(comparison, stored):
+    (panel,) = figure_panels(*gather([stored / "compared", stored / "runs/lora"]), "positions")
+    labels = sorted(curve.label for curve in panel.curves)
+    assert labels == ["grpo", "skillrise", "skillrise, runs/lora"]
+    other = shutil.copytree(comparison, stored / "other")
+    legend = draw(figure_panels(*gather([comparison, other]), None)).legends[0]
+    labels = [text.get_text() for text in legend.texts]
+    assert len(labels) == 6 and {f"{LABEL}, old/other", "Base model, old/other"} <= set(labels)
 
 
 def test_each_kind_of_file_is_written_and_a_label_stays_text(comparison, tmp_path, monkeypatch):

@@ -72,7 +72,8 @@ def _learning(charts: Sequence[Chart]) -> Iterator[tuple[str, Panel]]:
 
 def _positions(series: Sequence[Series], comparisons: Sequence[Comparison]) -> Panel | None:
     """A comparison gives the figures of its table. Other runs give those of their evaluations."""
-    compared = {each.shown for result in comparisons for each in result.standings}
+    # The table of an earlier release has no positions.
+    compared = {each.shown for result in comparisons for each in result.standings if each.positions}
     panels = [
         *map(_of_comparison, comparisons),
         *(

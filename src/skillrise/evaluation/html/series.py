@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -63,14 +63,18 @@ class Series:
 
 
 def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]:
+    """No two series get the same name, because a figure tells its curves apart by name."""
     series: list[Series] = []
     comparisons: list[Comparison] = []
     alike: dict[str, list[Run]] = {}
-    for folder in {(each := RunFolder.at(path)).path.resolve(): each for path in paths}.values():
+    folders = {(each := RunFolder.at(path)).path.resolve(): each for path in paths}.values()
+    are_several = sum(CompareFolder(folder.path).exists() for folder in folders) > 1
+    for folder in folders:
         if (compared := CompareFolder(folder.path)).exists():
             labels, rows = compared.manifest().labels, compared.runs().items()
-            series += [Series(labels.get(name, name), list(map(Run, runs))) for name, runs in rows]
-            comparisons += filter(None, [compared.result()])
+            end = f", {_place(folder)}" * are_several
+            series += [Series(labels.get(n, n) + end, list(map(Run, runs))) for n, runs in rows]
+            comparisons += [_suffixed(result, end)] if (result := compared.result()) else []
         else:
             run = Run(folder)
             recipe = [_recipe(run), folder.manifest().tasks_digest]
@@ -79,12 +83,23 @@ def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]
             alike.setdefault(str(folder.path) if repeats else key, []).append(run)
     firsts = [runs[0] for runs in alike.values()]
     names = [_name(first, firsts) for first in firsts]
+    taken = [*names, *(each.name for each in series)]
     for name, runs in zip(names, alike.values(), strict=True):
-        place = "/".join(runs[0].folder.path.absolute().parts[-2:])
-        series.append(Series(name if names.count(name) == 1 else f"{name}, {place}", runs))
+        end = f", {_place(runs[0].folder)}" * (taken.count(name) > 1)
+        series.append(Series(name + end, runs))
     if not series:
         raise InputError("there is no run to report on. Give a run's folder, or a comparison's.")
     return series, comparisons
+
+
+def _place(folder: RunFolder) -> str:
+    return "/".join(folder.path.absolute().parts[-2:])
+
+
+def _suffixed(result: Comparison, end: str) -> Comparison:
+    standings = tuple(replace(each, label=each.shown + end) for each in result.standings)
+    bases = tuple(replace(each, label=each.label + end) for each in result.bases)
+    return replace(result, standings=standings, bases=bases)
 
 
 def _recipe(run: Run) -> dict[str, Any]:
