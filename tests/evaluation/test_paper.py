@@ -9,6 +9,7 @@ import pytest
 from skillrise.common.latex_text import latex_text
 from skillrise.evaluation.comparison.formats import FORMATS
 from skillrise.evaluation.comparison.results import Base, Finished, compared
+from skillrise.evaluation.controls import ROW_NAMES
 
 MEASURE = "test tasks won after the first"
 
@@ -65,6 +66,16 @@ def test_a_figure_that_one_seed_lacks_is_left_blank():
 def test_in_repeat_mode_the_last_column_is_the_success():
     heads = replace(worked(), mode="repeat").tables()[1][0]
     assert heads == ["Method", "Seeds", "Pass@1", "Pass@2", "Pass@3"]
+
+
+def test_the_captions_explain_every_control_and_name_the_runs_that_are_left_out():
+    result = worked()
+    row = replace(result.standings[0], controls=dict.fromkeys(ROW_NAMES.values(), (0.5,)))
+    paper = FORMATS["paper"].write(replace(result, standings=(row,), unfinished=("a seed 3",)))
+    assert all(f"{name.capitalize()}: " in paper for name in ROW_NAMES.values())
+    assert paper.count("diverged or unfinished: 1 run.") == 2
+    # With model.start_from, the base model has been trained.
+    assert "The base model is what training began with" in paper
 
 
 def compiled(folder, body):

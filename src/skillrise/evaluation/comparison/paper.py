@@ -7,11 +7,17 @@ from skillrise.common.tables import Table, latex
 from skillrise.errors import counted
 from skillrise.evaluation.comparison.results import Comparison
 from skillrise.evaluation.comparison.tables import control_table, position_table
+from skillrise.evaluation.controls import ROW_NAMES
 
 _ROWS_A_PAGE = 35  # a float that is taller than the page loses its last rows
 _CONTROLS = {
-    "Document withheld": "the solver gets no document",
-    "Document swapped": "it gets the document of another sequence",
+    "withheld": "the solver gets no document",
+    "swapped": "the solver gets the document of another sequence",
+    "other-family": "the solver gets the document of another family",
+    "raw": "the solver gets its earlier attempts",
+    "raw-cut": "the solver gets the latest of its attempts, up to the document's length",
+    "definition": "the solver gets the family's definition, in the sequences that have one",
+    "commonest": "no model plays, and the reply is the family's commonest answer",
 }
 
 
@@ -35,13 +41,15 @@ def _about_positions(result: Comparison, table: Table) -> Iterator[str]:
     yield from _about_figures(result, table)
     shown = {each.name: each.shown for each in result.standings}
     if players := dict.fromkeys(shown.get(b.played_as, b.played_as) for b in result.bases):
-        which = "The base model has" if len(result.bases) == 1 else "The base models have"
-        yield f"{which} no training, and the prompts of {' and '.join(f'“{p}”' for p in players)}."
+        which = "The base model is" if len(result.bases) == 1 else "The base models are"
+        prompts = " and ".join(f"“{each}”" for each in players)
+        yield f"{which} what training began with, played once with the prompts of {prompts}."
 
 
 def _about_controls(result: Comparison, table: Table) -> Iterator[str]:
-    yield "Controls, in which the trained model plays the same tasks without its own document."
-    yield from (f"{name}: {what}." for name, what in _CONTROLS.items() if name in table[0])
+    yield "Controls, which replay the same tasks without the trained model's own document."
+    heads = {row.capitalize(): _CONTROLS[control] for control, row in ROW_NAMES.items()}
+    yield from (f"{head}: {heads[head]}." for head in table[0] if head in heads)
     yield from _about_figures(result, table)
 
 
@@ -50,6 +58,8 @@ def _about_figures(result: Comparison, table: Table) -> Iterator[str]:
         yield f"Success is the percent of {result.measure}."
     if any(each.by_seed[1:] for each in result.standings):
         yield "Figures are the mean ± standard deviation over seeds."
+    if result.unfinished:
+        yield f"Left out, as diverged or unfinished: {counted(len(result.unfinished), 'run')}."
 
 
 def _floats(table: Table, caption: str, name: str, rule_after: int) -> Iterator[str]:

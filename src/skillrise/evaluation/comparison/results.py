@@ -50,7 +50,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Base:
-    """The evaluation of a model before any training."""
+    """The evaluation of the model that training began with."""
 
     played_as: str
     wins: Outcomes
@@ -107,7 +107,10 @@ class Comparison:
         if any(each.positions and each.by_seed[1:] for each in self.standings):
             yield "A figure with ± is a mean and a standard deviation over seeds."
         for name in dict.fromkeys(each.played_as for each in self.bases):
-            yield f"A base model has no training, and was played once, with the prompts of {name}."
+            yield (
+                "A base model is what training began with. It was played once, with the prompts "
+                f"of {name}."
+            )
         if self.corrected_for > 1:
             yield (
                 "A lead compares two methods on the same seeds and sequences. The intervals of the "

@@ -41,7 +41,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class BaseStanding:
-    """A model before any training. It is played once, so it has no seeds."""
+    """The model that training began with. It is played once, so it has no seeds."""
 
     label: str
     played_as: str
