@@ -53,6 +53,7 @@ def evaluated(run: Path, args: argparse.Namespace, settings: dict, **options) ->
 def compared(row: str, args: argparse.Namespace) -> Path:
     """Trains one row of the comparison, and evaluates it in repeat mode."""
     settings = {"model.start_from": trained("alfworld-small", args), "compare.methods": [row]}
+    settings |= {"compare.base_model": False}
     settings |= {"eval.controls": list(FURTHER_ROWS[row])} if row in FURTHER_ROWS else {}
     config, out = EXAMPLES / "alfworld-compare.toml", args.out / "alfworld-compare"
     with TerminalProgress() as progress:

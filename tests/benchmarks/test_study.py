@@ -65,12 +65,12 @@ def test_each_tuning_has_the_rate_that_was_best_on_validation(study):
 
 
 def test_a_result_is_reused_only_for_the_same_settings(study):
-    short, read = study("plans").SHORT, study("stored").read
-    default_stated = replace(short, settings=short.settings | {"train.tasks": 3})
-    assert read(default_stated, "sage", 0) == read(short, "sage", 0)
+    plan, read = study("plans").HINDSIGHT, study("stored").read
+    default_stated = replace(plan, settings=plan.settings | {"train.tasks": 3})
+    assert read(default_stated, "skillrise", 0) == read(plan, "skillrise", 0)
     for other in ({"train.tasks": 2}, {"compare.split": "validation"}):
         with pytest.raises(SystemExit, match="another recipe"):
-            read(replace(short, settings=short.settings | other), "sage", 0)
+            read(replace(plan, settings=plan.settings | other), "skillrise", 0)
 
 
 def test_no_study_passes_a_flag_that_is_refused(study):

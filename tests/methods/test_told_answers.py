@@ -1,6 +1,7 @@
 """A library's writer reads right answers, and no task is ever shown its own."""
 
 import re
+from pathlib import Path
 
 import pytest
 from helpers import SMOKE, scripted_agent
@@ -71,10 +72,21 @@ def test_a_task_is_shown_the_answers_of_others_and_never_its_own(name, questions
     assert not any(own in answers for answers, own in seen)
 
 
-def test_a_new_run_from_that_library_keeps_the_answers_apart_too(questions, tmp_path):
+def test_a_question_that_two_families_share_is_one_task(questions):
+    path = Path(questions)
+    rows = path.read_text().splitlines()
+    path.write_text("\n".join([*rows, *(row.replace("codes", "keys") for row in rows[1:7])]))
+    seen = list(map(shown, played(method("retroagent"), questions, 2)))
+    assert len(seen) == 2 * 2 * 12 and any(answers for answers, _ in seen)
+    assert not any(own in answers for answers, own in seen)
+
+
+@pytest.mark.parametrize("start", ["library.sqlite", "exported"])
+def test_a_new_run_from_that_library_keeps_the_answers_apart_too(start, questions, tmp_path):
     played(first := method("retroagent"), questions, 1)
     first.save(tmp_path)
-    second = method("skillrl", library=str(tmp_path / "library.sqlite"))
+    skillrise.export_skills(tmp_path / "library.sqlite", tmp_path / "exported")
+    second = method("skillrl", library=str(tmp_path / start))
     second.restore(None)
     seen = list(map(shown, played(second, questions, 1)))
     assert all(answers and own not in answers for answers, own in seen)

@@ -37,8 +37,8 @@ class GraderConfig(Section):
     )
     reveal_answer: bool = Field(
         default=True,
-        description="Tell the curator the right answer after a loss. It is never told if the task "
-        "will be attempted again, because it could copy the answer into the document.",
+        description="Tell the curator the right answer after a loss. It is never told if what it "
+        "writes could be shown to the same task again, because it could copy the answer.",
     )
 
     case_sensitive: bool = Field(

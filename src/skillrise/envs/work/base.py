@@ -31,7 +31,8 @@ class WorkConfig(EnvConfig):
     reveal_answer: bool = Field(
         default=True,
         description="Show the curator why an attempt lost: the test's output, or the statements "
-        "that it failed. It is never shown if the task will be attempted again in training.",
+        "that it failed. In training, it is never shown if what the curator writes could be "
+        "shown to the same task again.",
     )
     validation_share: float = Field(
         default=0.1,

@@ -8,19 +8,28 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from skillrise.agents.agent import Agent
-from skillrise.skills.library.entries import Entry
+from skillrise.common.seeds import seed_for
+from skillrise.envs.task_files.table import fold
+from skillrise.skills.library.entries import TOLD, Entry
 from skillrise.types import Curation, Episode, Key, Task
 
-TOLD = "told"
-"""A skill's note with the ids of the tasks whose answers its writer may have read."""
 
-
-def told_tasks(episodes: Iterable[Episode]) -> list[str]:
-    return sorted({each.task.id for each in episodes if each.expected or each.feedback})
+def told_tasks(episodes: Iterable[Episode]) -> str:
+    """The note `TOLD` for a skill that was written from these attempts."""
+    told = (each for each in episodes if each.expected or each.feedback)
+    return " ".join(sorted({mark for each in told for mark in _marks(each.task.id, each.goal)}))
 
 
 def gives_away(entry: Entry, tasks: Iterable[Task]) -> bool:
-    return any(task.id in entry.notes.get(TOLD, ()) for task in tasks)
+    """A table may ask the same question in two families, under two ids."""
+    if not (told := set(entry.notes.get(TOLD, "").split())):
+        return False
+    return any(told & _marks(task.id, str(task.data.get("question", ""))) for task in tasks)
+
+
+def _marks(*texts: str) -> set[str]:
+    """Digests, so that an exported skill names no task."""
+    return {f"{seed_for(fold(text)):012x}"[:12] for text in texts if text}
 
 
 async def distil(writer: Agent, episodes: Sequence[Episode], key: Key) -> Curation:

@@ -15,10 +15,10 @@ from skillrise.common.extras import require_extra
 from skillrise.envs.base import Environment
 from skillrise.errors import InputError, counted
 from skillrise.methods.base import Method, MethodConfig, TrainingStep
-from skillrise.methods.shared.answers import TOLD, distil, gives_away, told_tasks
+from skillrise.methods.shared.answers import distil, gives_away, told_tasks
 from skillrise.methods.shared.plays import each_alone, in_turn
 from skillrise.skills.library.database import LIBRARY_FILE
-from skillrise.skills.library.entries import GENERAL, Entry, Hit, Origin
+from skillrise.skills.library.entries import GENERAL, TOLD, Entry, Hit, Origin
 from skillrise.skills.library.opening import starting_library
 from skillrise.skills.library.retrieval import Retrieval, within_budget
 from skillrise.skills.library.store import Library
@@ -74,10 +74,7 @@ class WithLibrary(Method):
         earlier, self.library = self.library, starting_library(Path(path)) if path else Library()
         self.library.reuse_vectors(earlier)  # a player restores before every step
         if not checkpoint:
-            told = {each.name: each.notes.get(TOLD) for each in self.library.entries(retired=True)}
             self.library.forget_method()
-            for name in filter(told.get, told):
-                self.library.note(name, **{TOLD: told[name]})
             if (entries := self.library.entries()) and not self.fitting(entries):
                 raise InputError(f"no skill of {path} fits in method.skill_tokens. Raise that.")
         self.library.freeze()

@@ -10,6 +10,8 @@ from skillrise.common.stats import Estimate
 
 GENERAL = ""
 """The family of a skill that is for every task."""
+TOLD = "told"
+"""The note of a skill that marks the tasks whose answers its writer may have read."""
 MAIN, FILE, FOLDER, LINK = "skill", "file", "folder", "link"
 """The kinds of a `File`. The first is the SKILL.md itself."""
 

@@ -12,7 +12,17 @@ from skillrise.errors import InputError
 from skillrise.skills.bundle import SKILL_FILE, find_skill_file, list_bundle
 from skillrise.skills.drafts import clean_draft
 from skillrise.skills.folder import Skill, holds_skill, read_skill, write_skill
-from skillrise.skills.library.entries import FILE, FOLDER, GENERAL, LINK, MAIN, Entry, File, Origin
+from skillrise.skills.library.entries import (
+    FILE,
+    FOLDER,
+    GENERAL,
+    LINK,
+    MAIN,
+    TOLD,
+    Entry,
+    File,
+    Origin,
+)
 from skillrise.skills.library.exports import Exports
 from skillrise.skills.library.store import Library
 from skillrise.skills.names import skill_name
@@ -90,6 +100,8 @@ def _import(
     if not earlier:
         text = (skill.name, skill.description, skill.body)
         name = library.add(*text, family=family, pool=pool, origin=origin, files=files).name
+        if told := notes.get(TOLD):
+            library.note(name, **{TOLD: told})
         if name != skill.name:
             progress.note(f"{folder} is called {name} here. Its SKILL.md still says {skill.name}.")
         return name, "added"
@@ -181,6 +193,7 @@ def _write(entry: Entry, files: list[File], parent: Path) -> None:
         folder.mkdir()
     else:
         notes = {"family": entry.family, "pool": entry.pool, "run": version.origin.run}
+        notes[TOLD] = entry.notes.get(TOLD, "")
         write_skill(replace(now, source=None), parent, {k: v for k, v in notes.items() if v})
         files = [file for file in files if file is not main]
     own_name = main.path if main else SKILL_FILE

@@ -13,7 +13,7 @@ from typing import Any, Self
 from skillrise.common.transcripts import mask_secrets
 from skillrise.errors import InputError, suggest
 from skillrise.skills.library.database import Database
-from skillrise.skills.library.entries import GENERAL, MAIN, Entry, File, Hit, Origin, Version
+from skillrise.skills.library.entries import GENERAL, MAIN, TOLD, Entry, File, Hit, Origin, Version
 from skillrise.skills.library.retrieval import Retrieval, Retriever, within_budget
 from skillrise.skills.names import NAME_CHARS, skill_name
 
@@ -234,10 +234,14 @@ class Library:
             self._db.rows(sql, _storable(family), pool, self._id(name))
 
     def forget_method(self) -> None:
-        """Drops a method's stored state and notes, which another method would misread."""
+        """Drops a method's stored state and notes, which another method would misread.
+
+        The note `TOLD` stays, as it is about the skill's text.
+        """
         with self.writing():
             self._db.rows("DELETE FROM state")
-            self._db.rows("UPDATE skills SET notes = '{}'")
+            kept = f"json_object('{TOLD}', json_extract(notes, '$.{TOLD}'))"
+            self._db.rows(f"UPDATE skills SET notes = json_patch('{{}}', {kept})")  # drops a null
 
     def reuse_vectors(self, other: "Library") -> None:
         """Spares embedding again the skills that `other` has already embedded."""
