@@ -28,8 +28,6 @@ PARTS = {
         (plans.PERSONAL, runs.with_warm_start),
         (plans.NEURON_RATES, tuning_costs.measured),
         (plans.NEURONS, tuning_costs.measured),
-        (plans.SHORT, runs.with_library),
-        (plans.LIBRARY, runs.with_library),
     )
 }
 

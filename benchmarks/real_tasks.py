@@ -17,9 +17,10 @@ from study import note_worth, real_plans, real_runs, stored
 from skillrise.errors import SkillriseError
 
 PARTS = {
-    "unseen": (real_plans.UNSEEN, real_runs.on_unseen),
-    "seen": (real_plans.SEEN, real_runs.on_seen),
-    "branch": (real_plans.BRANCH_TUNING, note_worth.to_target),
+    "unseen": (real_plans.UNSEEN, real_runs.on_unseen, "test"),
+    "seen": (real_plans.SEEN, real_runs.on_seen, "test"),
+    "branch-tuning": (real_plans.BRANCH_TUNING, note_worth.to_target, "validation"),
+    "branch": (real_plans.BRANCH_TEST, note_worth.to_target, "test"),
 }
 
 
@@ -30,12 +31,9 @@ def main() -> None:
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     add("--rows", nargs="+", help="only these")
     add("--seeds", nargs="+", type=int, help="only these")
-    add("--develop", action="store_true", help="use the validation families, not the test's")
     add("--out", type=Path, default=Path("runs/real-tasks"))
     args = parser.parse_args()
-    split = "validation" if args.develop else "test"
-    for study, measure in map(PARTS.get, args.parts):
-        study = real_plans.developing(study) if args.develop else study
+    for study, measure, split in map(PARTS.get, args.parts):
         wanted = [(seed, name) for name, row in study.rows.items() for seed in row.seeds]
         for seed, name in sorted(wanted, key=lambda run: run[0]):
             if name in (args.rows or study.rows) and seed in (args.seeds or [seed]):

@@ -20,15 +20,16 @@ def mechanisms(run: RunFolder) -> dict:
         "curve": [round(row["success"] or 0, 3) for row in steps],
         "coverage": [row["coverage"] for row in steps if row["coverage"] is not None],
         "own": [row.get("method", {}) for row in steps],
-        "notes": [right_notes([each.trial for each in step]) for step in records],
+        "notes": list(map(_right_notes, records)),
         "uneven": _uneven([each for step in records for each in step]),
         "library": _library(run, len(steps), records),
     }
 
 
-def right_notes(trials: list) -> tuple[int, int]:
+def _right_notes(records: list) -> tuple[int, int]:
     """Of the notes after a loss whose answer was told: how many end with it, and how many are."""
-    steps = [(e, c) for t in trials for e, c in t.steps() if c and e.expected and not e.won]
+    own = (each for r in records for each in list(r.trial.steps())[r.shared_rewrites :])
+    steps = [(e, c) for e, c in own if c and e.expected and not e.won]
     return sum(c.call.text.strip().endswith(f"=> {e.expected}") for e, c in steps), len(steps)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+from collections.abc import Iterable
 
 from replay.apart import RESULTS
 
@@ -49,6 +50,18 @@ def _rate(values: list[list[float]]) -> str:
 
 def _lead(first: list[list[float]], second: list[list[float]]) -> str:
     return estimate_text(paired_gain(first, second), signed=True).strip()
+
+
+def won_in_three(row: str) -> dict[str, list]:
+    """A row of the ALFWorld comparison, and its control if it has one, as a single seed."""
+    name = f"alfworld-{row}-repeat"
+    played = {"wins": ""} | ({"withheld": _WITHHELD} if _WITHHELD in _stored(name)["rows"] else {})
+    return {each: [_won(_sequences(name, control), 0, 3)] for each, control in played.items()}
+
+
+def mechanisms(rows: Iterable[str]) -> dict[str, dict]:
+    found = {row: _stored(f"alfworld-{row}-repeat").get("mechanisms") for row in rows}
+    return {row: own for row, own in found.items() if own}
 
 
 def _alfworld() -> str:

@@ -199,33 +199,3 @@ NEURONS = Study(
     },
     _UNWATCHED | {"eval.sequences": 48},
 )
-
-LIBRARY = Study(
-    "library",
-    EXAMPLES / "library.toml",
-    {name: Row(SEEDS) for name in (PAPER, "grpo", "d2skill", "skillos", "skill-sd")},
-    _UNWATCHED,
-)
-
-# What would wait for a later step is due at once, so that every rule runs.
-_AT_ONCE = {
-    "skillrl": {"method.grow_every": 1},
-    "skill1": {},
-    "d2skill": {},
-    "sage": {},
-    "retroagent": {"method.train_reflection": True},
-    "slim": {"method.audit_every": 1, "method.least_failures": 2},
-    "skillos": {},
-    "skill-r1": {},
-    "skill0": {"method.measure_every": 1},
-    "skill-sd": {},
-    "ucob": {"method.train_writing_after": 1},
-}
-SHORT = Study(
-    "library-short",
-    LIBRARY.config,
-    {name: Row(ONE_SEED, settings) for name, settings in _AT_ONCE.items()},
-    _UNWATCHED
-    | {"warm_start.steps": 8, "train.steps": 3, "eval.sequences": 4}
-    | {"train.groups": 2, "train.trials": 4, "train.spread_families": False},
-)

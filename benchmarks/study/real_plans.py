@@ -26,9 +26,9 @@ UNSEEN = Study(
         "skillos": Row(ONE_SEED),
         "skill-r1": Row(ONE_SEED),
         "memory": Row(ONE_SEED, _MEMORY),
-        "reflexion": Row(ONE_SEED, _REASONING),
-        "react": Row(ONE_SEED, _REASONING),
-        "zero-shot": Row(ONE_SEED),
+        "reflexion": Row(ONE_SEED, _NO_RL | _REASONING),
+        "react": Row(ONE_SEED, _NO_RL | _REASONING),
+        "zero-shot": Row(ONE_SEED, _NO_RL),
     },
     _RL | _TABLED | {"train.groups": 8, "eval.tasks": 4},
 )
@@ -46,9 +46,9 @@ SEEN = Study(
         "skill1": Row(ONE_SEED),
         "d2skill": Row(ONE_SEED),
         "retroagent": Row(ONE_SEED),
-        # As in the papers: writing is trained after a fifth of the run,
+        # The default would wait for more steps than the budget allows.
         "ucob": Row(ONE_SEED, {"method.train_writing_after": 5}),
-        # and the budgets hold every skill, then half, then none.
+        # As in the paper, the budgets hold every skill, then half, then none.
         "skill0": Row(ONE_SEED, {"method.budgets": [24, 10, 0]}),
         "skill-sd": Row(ONE_SEED),
     },
@@ -73,13 +73,13 @@ RULES = {
     "one-fork": _rule(BRANCH, 2, 28, forks=1, gamma=1, judge_unchanged=False) | {"train.tasks": 5},
 }
 BRANCH_TUNING = Study(
-    "branch",
+    "branch-development",
     RECIPE,
     {name: Row(TUNING_SEEDS, settings) for name, settings in RULES.items()},
     _RL | {"train.max_tokens": 32_000, "train.tasks": 2},
 )
-
-
-def developing(study: Study) -> Study:
-    """The same study on the validation families, where settings are chosen."""
-    return replace(study, name=f"{study.name}-development")
+BRANCH_TEST = replace(
+    BRANCH_TUNING,
+    name="branch",
+    rows={name: Row(tuple(range(5)), RULES[name]) for name in ("six-trials", "one-fork")},
+)

@@ -14,7 +14,6 @@ from skillrise.common.storage.job_folder import InUse
 from skillrise.evaluation.comparison.entries import check_entries, read_entries
 from skillrise.runtime.config_loader import ConfigLoader
 from skillrise.runtime.metrics import tokens_computed
-from skillrise.skills.library.database import LIBRARY_FILE
 from study.plans import BUDGETS, Study
 
 TARGET = 0.8
@@ -76,20 +75,6 @@ def with_budgets(study: Study, name: str, seed: int, out: Path) -> dict:
         budgets[turns] = {"wins": row.by_sequence, "turns": row.turns} | row.parts
         budgets[turns] |= {"direct": direct.by_sequence, "direct_turns": direct.turns}
     return result | {"budgets": budgets}
-
-
-def with_library(study: Study, name: str, seed: int, out: Path) -> dict:
-    """Also what was trained on, and the most useful skills at the end."""
-    result, run = compared_run(study, name, seed, out), folder_of(study, name, seed, out)
-    steps = [row for row in run.metrics() if row["kind"] == "train"]
-    for count in ("calls", "zero_advantage_calls", "measuring_episodes", "crashed_trials"):
-        result[count] = sum(row[count] for row in steps)
-    result["grad_norm"], entries = max(row["grad_norm"] for row in steps), []
-    if (file := run.checkpoint(len(steps)) / LIBRARY_FILE).exists():
-        with skillrise.open_library(file) as library:
-            entries = sorted(library.entries(), key=lambda entry: -entry.utility)
-    best = [[each.family, each.body, round(each.utility, 3), each.uses] for each in entries[:8]]
-    return result | {"skills": len(entries), "best_skills": best}
 
 
 def training_of(run: RunFolder) -> dict:

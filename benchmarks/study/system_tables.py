@@ -15,14 +15,12 @@ from study.plans import (
     DECISIVE,
     EXPLORING,
     HINDSIGHT,
-    LIBRARY,
     NEURON_RATES,
     NEURONS,
     OUTSIDE,
     PAPER,
     PERSONAL,
     RATES,
-    SHORT,
     TURNS,
 )
 
@@ -155,44 +153,6 @@ def _tunings() -> str:
     return table([*heads, "Optimiser state, MiB", "Peak memory, GiB"], rows)
 
 
-def _short_runs() -> str:
-    counts = ("calls", "zero_advantage_calls", "measuring_episodes", "skills", "crashed_trials")
-    rows = [
-        [name, *(str(run[count]) for count in counts), f"{run['grad_norm']:.2f}"]
-        for name, seeds in stored.results(SHORT).items()
-        for run in seeds.values()
-    ]
-    heads = ["Method", "Calls", "Calls with zero advantage", "Episodes to measure skills"]
-    return table([*heads, "Skills in the library", "Crashed trials", "Largest gradient norm"], rows)
-
-
-def _libraries() -> str:
-    """Timed by seed 0 alone, whose runs share a machine, as the seeds do not."""
-    results = stored.results(LIBRARY)
-    for seeds in results.values():
-        for run in seeds.values():
-            run["finished"]["seconds"] = seeds[0]["finished"]["seconds"]
-    return comparison(results)
-
-
-def _library_controls() -> str:
-    names = ("document withheld", "document swapped")
-    rows = [
-        [
-            method,
-            *(
-                success([run["controls"][name] for run in seeds.values()])
-                if name in seeds[0]["controls"]
-                else ""
-                for name in names
-            ),
-            ", ".join(str(run["skills"]) for run in seeds.values()),
-        ]
-        for method, seeds in stored.results(LIBRARY).items()
-    ]
-    return table(["Method", "Withheld", "Swapped", "Skills in the library, by seed"], rows)
-
-
 def _won(run: dict) -> float:
     return statistics.fmean(map(statistics.fmean, run["finished"]["wins"]))
 
@@ -214,11 +174,6 @@ TABLES = {
     "memory controls": _memories,
     "careless": _careless,
     "neuron machines": lambda: machines(NEURON_RATES, NEURONS),
-    "library machines": lambda: machines(LIBRARY),
-    "short machines": lambda: machines(SHORT),
-    "short runs": _short_runs,
-    "libraries": _libraries,
-    "library controls": _library_controls,
     "rates": _rates,
     "tunings": _tunings,
 }

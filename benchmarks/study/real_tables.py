@@ -1,0 +1,151 @@
+"""The tables of docs/results/methods.md: every method on real tasks, and what its mechanism did."""
+
+import math
+import statistics
+from collections import Counter
+
+from skillrise.common.stats import clustered
+from study import multi_turn_tables, stored
+from study.cells import lead, machines, ratio, success, table
+from study.note_worth import tokens_to_target
+from study.plans import PAPER, Study
+from study.real_plans import BRANCH_TEST, BRANCH_TUNING, SEEN, START, UNSEEN
+
+_OWN, _WITHHELD = "wins", "withheld"
+_NO_DOCUMENT, _NO_LIBRARY = "document withheld", "library withheld"
+_KEEPING = ("skillrl", "slim", "skill1", "d2skill", "retroagent", "ucob")
+# For each method, what removes its memory, library or teacher: a replay, or another row.
+_UNSEEN = {name: _NO_DOCUMENT for name in UNSEEN.rows if name not in ("react", "zero-shot")}
+_SEEN = dict.fromkeys(_KEEPING, _NO_LIBRARY) | dict.fromkeys(("skill0", "skill-sd"), "grpo")
+_SEEN |= dict.fromkeys(("grpo", "rloo", "ppo"), START)
+_ALFWORLD = {
+    START: _NO_DOCUMENT,
+    "grpo": "",
+    "gigpo": "grpo",
+    "agentopsd": "grpo",
+    PAPER: _NO_DOCUMENT,
+    "skillrise-opsd": PAPER,
+    "explore-then-act": _NO_DOCUMENT,
+    "sage": "macros withheld",
+}
+
+
+def _families(study: Study, by_family: bool) -> dict[str, dict[str, list]]:
+    """Wins by row, condition, seed and unit of evidence."""
+
+    def units(result: dict, condition: str) -> list:
+        wins = [list(map(int, digits)) for digits in result[condition]]
+        return clustered(wins, result["families"] if by_family else ())
+
+    return {
+        name: {each: [units(run, each) for run in seeds.values()] for each in (_OWN, _WITHHELD)}
+        for name, seeds in stored.results(study).items()
+    }
+
+
+def _alfworld() -> dict[str, dict[str, list]]:
+    return {name: multi_turn_tables.won_in_three(name) for name in _ALFWORLD}
+
+
+def _title(name: str) -> str:
+    return "the warm start" if name == START else f"`{name}`"
+
+
+def _rows(wins: dict[str, dict[str, list]], controls: dict[str, str], baseline: str) -> list:
+    def over(own: list, other: list) -> str:
+        """Paired by seed. A row that did not train has one model, which stands for every seed."""
+        other = other * len(own) if len(other) == 1 else other
+        return lead(own[: len(other)], other[: len(own)])
+
+    rows = []
+    for name, played in wins.items():
+        own, control = played[_OWN], controls.get(name, "")
+        if not control:
+            cells = ["", ""]
+        elif control.endswith(_WITHHELD):
+            cells = [control, over(own, played[_WITHHELD])]
+        else:
+            cells = [_title(control), over(own, wins[control][_OWN])]
+        ahead = over(own, wins[baseline][_OWN]) if name != baseline else ""
+        rows.append([_title(name), str(len(own)), success(own), *cells, ahead])
+    return rows
+
+
+def _methods() -> str:
+    rows = []
+    for title, wins, controls, baseline in (
+        ("Unseen families", _families(UNSEEN, True), _UNSEEN, START),
+        ("Seen families", _families(SEEN, False), _SEEN, "grpo"),
+        ("ALFWorld", _alfworld(), _ALFWORLD, "grpo"),
+    ):
+        rows.append([f"**{title}**", "", "", "", "", f"**{_title(baseline)}**"])
+        rows += _rows(wins, controls, baseline)
+    return table(["Method", "Seeds", "Won", "Control", "Lead over it", "Lead over"], rows)
+
+
+def _share(count: int, total: int) -> str:
+    return f"{100 * count / total:.0f}%"
+
+
+def _fired(run: dict) -> str:
+    """What there is to count of a run, whatever its method."""
+    found, own = [], Counter()
+    for step in run["own"]:
+        own.update({name: value or 0 for name, value in step.items()})
+    if len(notes := [each for each in run["notes"] if each[1]]) > 1:
+        third = math.ceil(len(notes) / 3)
+        first, last = (
+            _share(*map(sum, zip(*part, strict=True))) for part in (notes[:1], notes[-third:])
+        )
+        found.append(f"notes after a loss right: {first}, then {last}")
+    if library := run["library"]:
+        found.append(f"{library['written']} skills, {library['right']} of them right")
+        found += [f"{library['retired']} retired"] * bool(library["retired"])
+        held = _share(own["with_skills"], len(run["own"]))
+        found.append(f"{held} of episodes had one")
+    if "inserted" in own:
+        found.append(", ".join(f"{own[n]} {n}" for n in ("inserted", "updated", "deleted")))
+    if "with_macros" in own:
+        found.append(f"{own['calling_macros']} of {own['with_macros']} episodes called their macro")
+    if run["measuring_episodes"]:
+        found.append(f"{run['measuring_episodes']} episodes to measure skills")
+    if run["tokens_rescored"]:
+        found.append(f"{_share(run['tokens_rescored'], run['tokens'])} of tokens scored again")
+    if run["uneven"][0]:
+        found.append(f"turns credited unevenly in {_share(*run['uneven'])} of episodes")
+    if coverage := run["coverage"]:
+        found.append(f"coverage: {coverage[0]:.0%}, then {coverage[-1]:.0%}")
+    return "; ".join(found)
+
+
+def _mechanisms() -> str:
+    runs = [(n, s[0]) for study in (UNSEEN, SEEN) for n, s in stored.results(study).items()]
+    runs += multi_turn_tables.mechanisms(_ALFWORLD).items()
+    rows = [
+        [f"`{name}`", *(f"{run[each]:,}" for each in ("tokens", "steps", "episodes")), _fired(run)]
+        for name, run in runs
+        if run["steps"]
+    ]
+    return table(["Method", "Tokens", "Steps", "Episodes", "What happened in training"], rows)
+
+
+def _to_target(study: Study) -> str:
+    """Against the first row. A run that never got there counts as getting there at its end."""
+    rows, first = [], None
+    for name, seeds in stored.results(study).items():
+        reached = [(tokens_to_target(run), run["curve"][-1]) for run in seeds.values()]
+        tokens = [found or end["tokens"] for found, end in reached]
+        cells = [f"{n:,.0f}" if n else f"over {end['tokens']:,}" for n, end in reached]
+        step = statistics.fmean(end["tokens"] / end["step"] for _, end in reached)
+        rows.append([name, f"{step:,.0f}", *cells, ratio(tokens, first) if first else ""])
+        first = first or tokens
+    return table(["Rule", "Tokens a step", *(f"Seed {seed}" for seed in seeds), "Ratio"], rows)
+
+
+TABLES = {
+    "real methods": _methods,
+    "real mechanisms": _mechanisms,
+    "real machines": lambda: machines(UNSEEN, SEEN, BRANCH_TEST),
+    "real branch tuning": lambda: _to_target(BRANCH_TUNING),
+    "real branch": lambda: _to_target(BRANCH_TEST),
+}
