@@ -11,6 +11,8 @@ _RL = {"warm_start.steps": 0, "train.max_tokens": TOKENS, "train.steps": 1000}
 _TABLED = {"eval.controls": ["withheld"], "train.checkpoint_every": 10}
 _MEMORY = {"method.name": "benchmarks/study/answer_memory.py", "agent.max_curate_tokens": 128}
 _REASONING = {"agent.max_solve_tokens": 48}
+# The warm start replaces a line only among many, so in short streams skillos only inserts.
+_LONG_STREAMS = {"method.name": "skillos", "method.shown": 8, "train.tasks": 8, "train.groups": 2}
 START = "start"
 _NO_RL = {"train.steps": 0}
 
@@ -24,6 +26,7 @@ UNSEEN = Study(
         "raw-history": Row(SEEDS, {"method.pairs": True, "method.cut": True}),
         "lamer": Row(ONE_SEED),
         "skillos": Row(ONE_SEED),
+        "skillos-long": Row(ONE_SEED, _LONG_STREAMS),
         "skill-r1": Row(ONE_SEED),
         "memory": Row(ONE_SEED, _MEMORY),
         "reflexion": Row(ONE_SEED, _NO_RL | _REASONING),

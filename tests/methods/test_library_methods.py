@@ -459,17 +459,18 @@ def test_a_revision_of_the_shown_lines_inserts_updates_and_deletes():
 
 
 def test_skillos_uses_all_three_operations_with_short_prompts():
-    edits = iter(["+ one\n+ two", "- one\n+ uno", "- two"])
+    edits = iter(["+ one\n+ two", "- one\n+ uno\n+ tre", "- two"])
 
     def script(request):
         return next(edits) if request.role == "curate" else follower(request)
 
     chosen, settings = method("skillos"), {"prompts": "terse", "curation": "edit"}
+    settings |= {"max_document_chars": 7}  # which the library may outgrow
     with scripted_agent(script, "house", {"lasting": True}, **settings) as (agent, scheduler):
         trial = scheduler.run(chosen.play(agent, [*LATER, replace(LATER[0], position=3)], (0,)))
     held = [sorted(each.document.splitlines()) for each in trial.episodes]
-    assert held == [[], ["one", "two"], ["two", "uno"], ["uno"]]
-    assert chosen.metrics([trial]) == {"inserted": 2, "updated": 1, "deleted": 1}
+    assert held == [[], ["one", "two"], ["tre", "two", "uno"], ["tre", "uno"]]
+    assert chosen.metrics([trial]) == {"inserted": 3, "updated": 1, "deleted": 1}
 
 
 def test_skill_r1_pays_the_editor_for_the_gain_over_the_last_generation():

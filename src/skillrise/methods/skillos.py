@@ -120,7 +120,7 @@ class SkillOs(Method):
                 break
             named = _listing({name: skills[name] for name in episode.skills or ()})
             seen = replace(episode, document=named) if tagged else episode
-            curation = await curator.curate(seen, (*key, position))
+            curation = await _with_room(curator, seen.document).curate(seen, (*key, position))
             if not curation.fault and (tagged or _CALL.search(curation.call.text)):
                 skills = carried_out(skills, curation.call.text)[0]
             elif not curation.fault:
@@ -179,6 +179,14 @@ class SkillOs(Method):
 def _curator(agent: Agent) -> Agent:
     """Between tags stands a list of calls, which must never be parsed as line edits."""
     return agent.rewriting(agent.style.curate) if agent.style.document_tags.opening else agent
+
+
+def _with_room(curator: Agent, shown: str) -> Agent:
+    """Edits push the oldest lines out of a full document, but only the curator deletes a skill."""
+    if curator.config.curation != "edit":
+        return curator
+    room = curator.config.max_document_chars + len(shown) + 1
+    return replace(curator, config=curator.config.model_copy(update={"max_document_chars": room}))
 
 
 def _listed(listing: str) -> dict[str, str]:
