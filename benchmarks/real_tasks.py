@@ -20,7 +20,6 @@ PARTS = {
     "unseen": (real_plans.UNSEEN, real_runs.on_unseen, "test"),
     "seen": (real_plans.SEEN, real_runs.on_seen, "test"),
     "branch-tuning": (real_plans.BRANCH_TUNING, note_worth.to_target, "validation"),
-    "branch": (real_plans.BRANCH_TEST, note_worth.to_target, "test"),
 }
 
 

@@ -1,7 +1,5 @@
 """What benchmarks/real_tasks.py trains on the public task families."""
 
-from dataclasses import replace
-
 from study.plans import BRANCH, EXAMPLES, ONE_SEED, PAPER, SEEDS, TUNING_SEEDS, Row, Study
 
 RECIPE = EXAMPLES / "families-long.toml"
@@ -44,7 +42,7 @@ SEEN = Study(
         "grpo": Row(SEEDS),
         "rloo": Row(ONE_SEED),
         "ppo": Row(ONE_SEED),
-        "skillrl": Row(ONE_SEED),
+        "skillrl": Row(SEEDS),
         "slim": Row(ONE_SEED),
         "skill1": Row(ONE_SEED),
         "d2skill": Row(ONE_SEED),
@@ -80,9 +78,4 @@ BRANCH_TUNING = Study(
     RECIPE,
     {name: Row(TUNING_SEEDS, settings) for name, settings in RULES.items()},
     _RL | {"train.max_tokens": 32_000, "train.tasks": 2},
-)
-BRANCH_TEST = replace(
-    BRANCH_TUNING,
-    name="branch",
-    rows={name: Row(tuple(range(5)), RULES[name]) for name in ("six-trials", "one-fork")},
 )

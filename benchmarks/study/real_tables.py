@@ -6,13 +6,14 @@ from collections import Counter
 
 from skillrise.common.stats import clustered
 from study import multi_turn_tables, stored
-from study.cells import lead, machines, ratio, success, table
+from study.cells import lead, machines, success, table
 from study.note_worth import tokens_to_target
 from study.plans import PAPER, Study
-from study.real_plans import BRANCH_TEST, BRANCH_TUNING, SEEN, START, UNSEEN
+from study.real_plans import BRANCH_TUNING, RULES, SEEN, START, UNSEEN
 
 _OWN, _WITHHELD = "wins", "withheld"
 _NO_DOCUMENT, _NO_LIBRARY = "document withheld", "library withheld"
+_TITLES = {START: "the warm start", "skillos-long": "`skillos`, in streams of eight"}
 _KEEPING = ("skillrl", "slim", "skill1", "d2skill", "retroagent", "ucob")
 # For each method, what removes its memory, library or teacher: a replay, or another row.
 _UNSEEN = {name: _NO_DOCUMENT for name in UNSEEN.rows if name not in ("react", "zero-shot")}
@@ -48,7 +49,7 @@ def _alfworld() -> dict[str, dict[str, list]]:
 
 
 def _title(name: str) -> str:
-    return "the warm start" if name == START else f"`{name}`"
+    return _TITLES.get(name, f"`{name}`")
 
 
 def _rows(wins: dict[str, dict[str, list]], controls: dict[str, str], baseline: str) -> list:
@@ -80,7 +81,8 @@ def _methods() -> str:
     ):
         rows.append([f"**{title}**", "", "", "", "", f"**{_title(baseline)}**"])
         rows += _rows(wins, controls, baseline)
-    return table(["Method", "Seeds", "Won", "Control", "Lead over it", "Lead over"], rows)
+    heads = ["Method", "Seeds", "Won", "Control", "Lead over the control", "Lead over the baseline"]
+    return table(heads, rows)
 
 
 def _share(count: int, total: int) -> str:
@@ -104,9 +106,9 @@ def _fired(run: dict) -> str:
         held = _share(own["with_skills"], len(run["own"]))
         found.append(f"{held} of episodes had one")
     if "inserted" in own:
-        found.append(", ".join(f"{own[n]} {n}" for n in ("inserted", "updated", "deleted")))
+        found.append(", ".join(f"{own[n]:.0f} {n}" for n in ("inserted", "updated", "deleted")))
     if "with_macros" in own:
-        found.append(f"{own['calling_macros']} of {own['with_macros']} episodes called their macro")
+        found.append(f"{_share(own['calling_macros'], own['with_macros'])} of holders called a macro")
     if run["measuring_episodes"]:
         found.append(f"{run['measuring_episodes']} episodes to measure skills")
     if run["tokens_rescored"]:
@@ -114,7 +116,9 @@ def _fired(run: dict) -> str:
     if run["uneven"][0]:
         found.append(f"turns credited unevenly in {_share(*run['uneven'])} of episodes")
     if coverage := run["coverage"]:
-        found.append(f"coverage: {coverage[0]:.0%}, then {coverage[-1]:.0%}")
+        found.append(
+            f"coverage: {coverage[0]:.0%} in the first step, {coverage[-1]:.0%} in the last"
+        )
     return "; ".join(found)
 
 
@@ -122,30 +126,27 @@ def _mechanisms() -> str:
     runs = [(n, s[0]) for study in (UNSEEN, SEEN) for n, s in stored.results(study).items()]
     runs += multi_turn_tables.mechanisms(_ALFWORLD).items()
     rows = [
-        [f"`{name}`", *(f"{run[each]:,}" for each in ("tokens", "steps", "episodes")), _fired(run)]
+        [_title(name), *(f"{run[each]:,}" for each in ("tokens", "steps", "episodes")), _fired(run)]
         for name, run in runs
         if run["steps"]
     ]
     return table(["Method", "Tokens", "Steps", "Episodes", "What happened in training"], rows)
 
 
-def _to_target(study: Study) -> str:
-    """Against the first row. A run that never got there counts as getting there at its end."""
-    rows, first = [], None
-    for name, seeds in stored.results(study).items():
+def _to_target() -> str:
+    rows = []
+    for name, seeds in stored.results(BRANCH_TUNING).items():
         reached = [(tokens_to_target(run), run["curve"][-1]) for run in seeds.values()]
-        tokens = [found or end["tokens"] for found, end in reached]
         cells = [f"{n:,.0f}" if n else f"over {end['tokens']:,}" for n, end in reached]
         step = statistics.fmean(end["tokens"] / end["step"] for _, end in reached)
-        rows.append([name, f"{step:,.0f}", *cells, ratio(tokens, first) if first else ""])
-        first = first or tokens
-    return table(["Rule", "Tokens a step", *(f"Seed {seed}" for seed in seeds), "Ratio"], rows)
+        rows.append([f"`{RULES[name]['method.name']}`", name, f"{step:,.0f}", *cells])
+    heads = (f"Tokens to the target, seed {seed}" for seed in seeds)
+    return table(["Method", "Row", "Tokens a step", *heads], rows)
 
 
 TABLES = {
     "real methods": _methods,
     "real mechanisms": _mechanisms,
-    "real machines": lambda: machines(UNSEEN, SEEN, BRANCH_TEST),
-    "real branch tuning": lambda: _to_target(BRANCH_TUNING),
-    "real branch": lambda: _to_target(BRANCH_TEST),
+    "real machines": lambda: machines(UNSEEN, SEEN, BRANCH_TUNING),
+    "real branch tuning": _to_target,
 }

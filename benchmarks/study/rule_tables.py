@@ -3,8 +3,10 @@
 import math
 import statistics
 
+from scipy.stats import t
+
 from study import stored
-from study.cells import bracketed, comparison, lead, machines, ratio, success, table
+from study.cells import bracketed, comparison, lead, machines, success, table
 from study.plans import BRANCH, CHOSEN, HOUSE, LONGER, OUTSIDE, PAPER, SMALL_STEPS, TUNING, VARIANCE
 from study.runs import first_at_target
 from study.variance import OUR_STEPS, PAPERS_STEPS, cosine, with_margin
@@ -63,7 +65,13 @@ def _confirmed(*names: str) -> str:
 
 
 def _ratio(ours: list[dict], baseline: list[dict], cost: str) -> str:
-    return ratio(*([point[cost] for point in rule] for rule in (ours, baseline)))
+    """The geometric mean, paired by seed. From three seeds on, with a 95% t interval."""
+    logs = [math.log(a[cost] / b[cost]) for a, b in zip(ours, baseline, strict=True)]
+    mean = statistics.fmean(logs)
+    if len(logs) < 3:
+        return f"{math.exp(mean):.2f}"
+    half = t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return bracketed(*map(math.exp, (mean, mean - half, mean + half)))
 
 
 def _by_position() -> str:
