@@ -108,7 +108,9 @@ def _fired(run: dict) -> str:
     if "inserted" in own:
         found.append(", ".join(f"{own[n]:.0f} {n}" for n in ("inserted", "updated", "deleted")))
     if "with_macros" in own:
-        found.append(f"{_share(own['calling_macros'], own['with_macros'])} of holders called a macro")
+        found.append(
+            f"{_share(own['calling_macros'], own['with_macros'])} of holders called a macro"
+        )
     if run["measuring_episodes"]:
         found.append(f"{run['measuring_episodes']} episodes to measure skills")
     if run["tokens_rescored"]:
