@@ -21,7 +21,7 @@ from skillrise.runtime.metrics import tokens_spent
 from skillrise.runtime.trained import trained_runtime
 from study.plans import Study
 from study.real_runs import warm_start
-from study.runs import folder_of
+from study.runs import Reached, folder_of
 
 SHARE = 0.75
 """The target is this share of the way from the warm start's notes to correct ones."""
@@ -66,10 +66,6 @@ def _run(runtime, jobs) -> list:
     return runtime.run(jobs, lambda: None)
 
 
-class _Reached(Exception):
-    pass
-
-
 class _Probing(Progress):
     def __init__(self, run: RunFolder, judge: _Judge, start: float, target: float) -> None:
         self._run, self._judge, self._target = run, judge, target
@@ -87,7 +83,7 @@ class _Probing(Progress):
             won = self._judge.worth(self._judge.notes_at(self._run, step))
             self.curve.append({"step": step, "tokens": tokens, "won": won})
             if won >= self._target:
-                raise _Reached
+                raise Reached
 
 
 def to_target(study: Study, name: str, seed: int, out: Path, data: Path, split: str) -> dict:
@@ -102,7 +98,7 @@ def to_target(study: Study, name: str, seed: int, out: Path, data: Path, split: 
         judge = _Judge(evaluator, runtime, out / f"worth-{split}.json")
         low, high = map(judge.worth, (judge.notes(runtime), list(map(pair_text, judge.attempts))))
         probing = _Probing(run, judge, low, target := low + SHARE * (high - low))
-        with suppress(_Reached):
+        with suppress(Reached):
             skillrise.train(study.config, run.path, settings, progress=probing)
             probing.probe()
     return {

@@ -10,7 +10,6 @@ from filelock import FileLock
 
 import skillrise
 from skillrise.common.storage.atomic import write_file
-from skillrise.common.storage.folder import RunFolder
 from study.mechanisms import mechanisms
 from study.plans import Study
 from study.real_plans import LEAST_TASKS, RECIPE
@@ -64,7 +63,7 @@ def _measured(study: Study, name: str, seed: int, out: Path, files: dict, split:
         "families": result.families,
         "malformed": own.malformed,
         "dtype": run.manifest().dtype,
-    } | mechanisms(RunFolder(run.path))
+    } | mechanisms(run)
 
 
 def _digits(wins: tuple) -> list[str]:

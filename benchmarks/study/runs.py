@@ -99,7 +99,7 @@ def first_at_target(points: list[dict]) -> dict | None:
     return next((point for point in points if point["won"] >= TARGET), None)
 
 
-class _Reached(Exception):
+class Reached(Exception):
     pass
 
 
@@ -109,12 +109,12 @@ class _StopAtTarget(Progress):
 
     def advance(self, status: str = "") -> None:
         if self._run.metrics_file.exists() and first_at_target(curve(self._run)):
-            raise _Reached
+            raise Reached
 
 
 def run_to_target(study: Study, name: str, seed: int, out: Path) -> dict:
     """It never meets a test task."""
     run, settings = folder_of(study, name, seed, out), study.overrides(name, seed)
-    with suppress(_Reached):
+    with suppress(Reached):
         skillrise.train(study.config, run.path, settings, resume=True, progress=_StopAtTarget(run))
     return training_of(run)

@@ -41,7 +41,7 @@ from skillrise.runtime.objects import with_objects_named
 from skillrise.runtime.origins import GivenValue, Origins
 
 _LIMIT_MIB = 1
-_NAMED = ("env", "method", "model")  # env = "x" is short for a section that holds only its name
+NAMED = ("env", "method", "model")  # env = "x" is short for a section that holds only its name
 _TASK_FILES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", *WORKBOOKS)
 _HEADER = re.compile(r"\s*\[\s*([\w.-]+)\s*\]")
 _ASSIGNMENT = re.compile(r"""\s*([\w."'-]+)\s*=""")
@@ -344,7 +344,7 @@ def _normal(key: str, value: Any = None) -> str:
     """Normalises a key's spelling. Keys inside a table-valued setting are left as they are."""
     parts = key.strip().split(".")
     key = ".".join([*(part.lower().replace("-", "_") for part in parts[:2]), *parts[2:]])
-    return f"{key}.name" if key in _NAMED and isinstance(value, str) else key
+    return f"{key}.name" if key in NAMED and isinstance(value, str) else key
 
 
 def _lines_of_keys(text: str) -> dict[str, int]:

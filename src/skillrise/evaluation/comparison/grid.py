@@ -10,11 +10,10 @@ from skillrise.common.seeds import seed_for
 from skillrise.errors import InputError
 from skillrise.evaluation.comparison.labels import checked_label, short_path
 from skillrise.runtime.config import SECTIONS, CompareConfig
-from skillrise.runtime.config_loader import ConfigLoader
+from skillrise.runtime.config_loader import NAMED, ConfigLoader
 from skillrise.runtime.config_values import value_of
 
 GRID = "compare.grid."
-_NAMES = ("env", "method", "model")
 _PLAIN = re.compile(r"[a-z0-9.+-]{0,23}[a-z0-9]")  # lower case, as some file systems ignore case
 
 
@@ -93,7 +92,7 @@ def _values(loader: ConfigLoader, spelling: str, short: str) -> Iterator[GridVal
 
 def _key(spelling: str) -> str:
     (key,) = ConfigLoader().override({spelling[len(GRID) :]: None}).given
-    return f"{key}.name" if key in _NAMES else key
+    return f"{key}.name" if key in NAMED else key
 
 
 def _short(key: str) -> str:

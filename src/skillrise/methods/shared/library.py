@@ -21,10 +21,9 @@ from skillrise.skills.library.database import LIBRARY_FILE
 from skillrise.skills.library.entries import GENERAL, TOLD, Entry, Hit, Origin
 from skillrise.skills.library.opening import starting_library
 from skillrise.skills.library.retrieval import Retrieval, within_budget
-from skillrise.skills.library.store import Library
+from skillrise.skills.library.store import MOST_HITS, Library
 from skillrise.types import Episode, Group, Key, Task, Trial
 
-_MOST_HITS = 1000  # of one search
 Choice = Callable[[str], Sequence[Entry]]
 """Given a task's goal, returns the skills to show."""
 
@@ -147,9 +146,9 @@ class WithLibrary(Method):
         while True:
             hits = search(query, limit)
             fair = [hit for hit in hits if not gives_away(hit.entry, [task])][:count]
-            if len(fair) == count or len(hits) < limit or limit == _MOST_HITS:
+            if len(fair) == count or len(hits) < limit or limit == MOST_HITS:
                 break
-            limit = min(2 * limit, _MOST_HITS)
+            limit = min(2 * limit, MOST_HITS)
         best = fair[0].relevance if fair and by == "words" else 1  # words rate against the best
         return [replace(hit, relevance=hit.relevance / best) for hit in fair]
 

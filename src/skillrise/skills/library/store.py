@@ -24,6 +24,7 @@ _INDEXED = {"heads": "replace(s.name, '-', ' ') || ' ' || v.description", "bodie
 _IN_USE = """FROM skills s JOIN versions v ON v.skill = s.id AND v.number = s.version
     WHERE NOT s.retired"""
 _CURRENT = f"{_IN_USE} AND s.id = ?"
+MOST_HITS = 1000  # of one search
 _NO_ORIGIN = Origin()
 
 
@@ -85,8 +86,10 @@ class Library:
         pool: str | None = None,
     ) -> list[Hit]:
         """Finds relevant skills, and ranks them by relevance + `utility_weight` x utility."""
-        if not 1 <= limit <= 1000 or (max_tokens or 0) < 0:
-            raise InputError("a search takes a limit of 1 to 1,000, and no negative token budget.")
+        if not 1 <= limit <= MOST_HITS or (max_tokens or 0) < 0:
+            raise InputError(
+                f"a search takes a limit of 1 to {MOST_HITS:,}, and no negative token budget."
+            )
         hits = []
         for number, relevance in self._retriever.nearest(query, 4 * int(limit), by, family, pool):
             entry = self._entry(number)
