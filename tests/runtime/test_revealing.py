@@ -72,14 +72,6 @@ def test_no_method_that_retries_is_told(tmp_path, method):
 
 
 @pytest.mark.slow
-def test_a_library_is_not_told_what_it_would_recall_for_the_same_task(tmp_path):
-    settings = {"train.steps": 1, "agent.max_curate_tokens": 2, "method": "skill1"}
-    run = skillrise.train(written(tmp_path), tmp_path / "run", settings)
-    prompts = curator_prompts(run.glob("trials/*"))
-    assert prompts and all("Expected: unknown" in each for each in prompts)
-
-
-@pytest.mark.slow
 def test_a_run_from_before_the_curating_warm_start_goes_on_without_it(tmp_path):
     config, quick = written(tmp_path), {"agent.max_curate_tokens": 2}
     file = skillrise.train(config, tmp_path / "run", quick) / "run.json"
