@@ -127,6 +127,14 @@ def test_skill1():
     assert chosen.library.get("s0").utility == pytest.approx(0.95 * (0.95 * 0.2 + 0.05))
 
 
+@pytest.mark.parametrize(("keep", "kept"), [(True, ["after key"]), (False, [])])
+def test_skill1_keeps_a_skill_after_a_loss_only_if_it_was_corrected(keep, kept):
+    chosen, lost = stocked("skill1", keep_corrected=keep), episode(False, "x")
+    plays = [replace(lost, expected=told, skills=()) for told in ("key", "")]
+    learn_from(chosen, [Trial((e,), (Curation(said(""), f"after {e.expected}"),)) for e in plays])
+    assert bodies(chosen) == kept
+
+
 def test_skill1_pays_a_new_skill_for_the_win_less_its_best_candidate():
     chosen = stocked("skill1", "a", "b")
     chosen.library.rate("s0", 0.5)

@@ -175,6 +175,28 @@ def test_one_fork_is_judged_by_all_the_later_tasks():
     assert len({id(each.call) for each in credited}) == len(credited) == len(requests)
 
 
+def test_equal_rewrites_play_only_the_next_task():
+    def script(request):
+        return "Always the same." if request.role == "curate" else searcher(request)
+
+    group, _ = play_group("skillrise-branch", script, forks=1, judge_unchanged=False)
+    assert max(len(trial.episodes) for trial in group) == 2
+
+
+def test_rewrites_that_are_all_malformed_pay_for_it_without_being_judged():
+    first, second = episode(True, "x"), episode(True, "x")
+    bad, worse = (Curation(Call("curate", "", text, ids=(1,)), "", "cut off") for text in "ab")
+    sound = Curation(Call("curate", "", "c", ids=(1,)), "c")
+    group = [Trial((first, second), (each,)) for each in (bad, worse)]
+    group.append(Trial((first, second, episode(True, "x", document="c")), (bad, sound)))
+    found = method("skillrise-branch", judge_unchanged=False).credit(group)
+    assert {s.call.text: s.targets[0] for s in found if s.call.text} == {
+        "a": -0.5,
+        "b": -0.5,
+        "c": 0,
+    }
+
+
 @pytest.mark.parametrize(("lookahead", "rewrites", "episodes"), [(None, 2, 18), (1, 3, 18)])
 def test_siblings_meet_the_same_luck_within_the_budget(lookahead, rewrites, episodes):
     group, requests = play_group("skillrise-branch", searcher, lookahead=lookahead)

@@ -50,6 +50,11 @@ class Skill1Config(LibraryConfig):
         default=0.05,
         description="How far each candidate's utility moves towards the episode's result.",
     )
+    keep_corrected: bool = Field(
+        default=True,
+        description="Also keep the skill that was written after a loss, if its writer was told "
+        "the right answer. The paper's tasks tell none, and it keeps a skill only after a win.",
+    )
     capacity: Count = Field(
         default=5000,
         description="The most skills in the library. Those with the least utility and use are "
@@ -129,7 +134,7 @@ class Skill1(WithLibrary):
             win = self.reward(episode) / config.win_reward
             for place, name in enumerate(episode.skills or ()):
                 library.rate(name, win, config.utility_rate, uses=place == 0)
-            if episode.won and written:
+            if written and (episode.won or (config.keep_corrected and episode.expected)):
                 self.shelve(step, written.document, [episode], utility=0.5)
         # New skills are retired last. By the paper's U log(uses), they would always be the first.
         entries = sorted(

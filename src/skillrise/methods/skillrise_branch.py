@@ -8,7 +8,7 @@ rewrite's first solver, so it is an ordinary trial.
 
 import statistics
 from collections.abc import Sequence
-from itertools import product
+from itertools import compress, product
 
 from pydantic import Field
 
@@ -91,11 +91,12 @@ class SkillRiseBranch(Method):
         for k in self._forks(len(tasks)):
             if trunk.crashed:
                 break
-            attempt, ahead = trunk.episodes[k], self._ahead(k, len(tasks))
+            attempt = trunk.episodes[k]
             siblings = range(max(self._rewrites(trials, len(tasks)), 1))
             rewrites = await agent.together(agent.curate(attempt, (*key, b, k)) for b in siblings)
             unchanged = [None] * self.config.judge_unchanged
-            await hold([(each or attempt).document for each in (*unchanged, *rewrites)], ahead)
+            documents = [(each or attempt).document for each in (*unchanged, *rewrites)]
+            await hold(documents, ahead := _needed(self._ahead(k, len(tasks)), documents))
             for rewrite, m in product([*rewrites, *unchanged], solvers):
                 document = (rewrite or attempt).document
                 paths.append(_grown(trunk, rewrite, [played[document, j, m] for j in ahead]))
@@ -115,9 +116,8 @@ class SkillRiseBranch(Method):
             earned.setdefault(place, []).append(reward)
         tasks = max((len(trial.episodes) for trial in group), default=0)
 
-        def worth(document: str, k: int) -> float | None:
+        def worth(document: str, k: int, ahead: range) -> float | None:
             """A document's discounted mean reward after task k, or None if crashes left a gap."""
-            ahead = self._ahead(k, tasks)
             if any((document, j) not in earned for j in ahead):
                 return None
             gamma = self.config.gamma
@@ -125,16 +125,14 @@ class SkillRiseBranch(Method):
 
         for k in range(tasks - 1):
             forks = [trial for trial in group if k < len(trial.curations)]
-            judged = [
-                (rewrite, value)
-                for (rewrite,) in distinct((trial.curations[k],) for trial in forks)
-                if (value := worth(rewrite.document, k)) is not None
-            ]
-            judges = forks and self.config.judge_unchanged
-            unchanged = worth(forks[0].episodes[k].document, k) if judges else None
-            returns = [value for _, value in judged] + ([] if unchanged is None else [unchanged])
-            rewrites = (rewrite for rewrite, _ in judged)
-            samples += map(self.curating, rewrites, left_out(returns), returns)
+            rewrites = [each for (each,) in distinct((trial.curations[k],) for trial in forks)]
+            unchanged = [t.episodes[k].document for t in forks[: self.config.judge_unchanged]]
+            documents = [each.document for each in rewrites] + unchanged
+            ahead = _needed(self._ahead(k, tasks), documents)
+            values = [worth(document, k, ahead) for document in documents]
+            returns = [value for value in values if value is not None]
+            judged = compress(rewrites, (value is not None for value in values))
+            samples += map(self.curating, judged, left_out(returns), returns)
         return samples
 
     def _forks(self, tasks: int) -> range:
@@ -153,6 +151,11 @@ class SkillRiseBranch(Method):
         Each solver also plays each task at most once with an unchanged document.
         """
         return (trials * tasks // self.config.solvers - tasks) // self._judged(tasks)
+
+
+def _needed(ahead: range, documents: Sequence[str]) -> range:
+    """Equal documents need no judging, so only the trunk's next task is played."""
+    return ahead if len(set(documents)) > 1 else ahead[:1]
 
 
 def _grown(trunk: Trial, rewrite: Curation | None, episodes: list[Episode]) -> Trial:

@@ -103,13 +103,9 @@ def _of_comparison(result: Comparison) -> Panel:
 
 
 def _of_runs(series: Series, with_references: bool) -> Iterator[Panel]:
-    """Averages the seeds that were evaluated with the same mode, split and length as the first."""
-    if not (found := [run.evaluation for run in series.runs if run.evaluation]):
+    if not (alike := series.alike_evaluations()):
         return
-    first = found[0]
-    alike = [
-        e for e in found if (e.mode, e.split, e.length) == (first.mode, first.split, first.length)
-    ]
+    first = alike[0]
     columns: dict[str | None, list[list[float]]] = {None: [[] for _ in range(first.length)]}
     for row in (row for each in alike for row in each.rows if row.evaluated or with_references):
         own = columns.setdefault(None if row.evaluated else row.name, [[] for _ in row.columns])

@@ -86,15 +86,9 @@ def method_charts(series: Sequence[Series]) -> list[Chart]:
 
 
 def position_chart(series: Series) -> Chart | None:
-    """Averages the seeds that were evaluated with the same mode, split and length as the first."""
-    found = [run.evaluation for run in series.runs if run.evaluation]
-    if not found:
+    if not (found := series.alike_evaluations()):
         return None
-    first = found[0]
-    found = [
-        e for e in found if (e.mode, e.split, e.length) == (first.mode, first.split, first.length)
-    ]
-    lines = []
+    first, lines = found[0], []
     for number, head in enumerate(sorted(first.rows, key=lambda row: not row.evaluated)):
         rows = [row for each in found for row in each.rows if row.name == head.name]
         curves = [

@@ -61,6 +61,12 @@ class Series:
     name: str
     runs: Sequence[Run]
 
+    def alike_evaluations(self) -> list[Evaluation]:
+        """Those with the same mode, split and length as the first, so that they can be averaged."""
+        found = [run.evaluation for run in self.runs if run.evaluation]
+        kinds = [(each.mode, each.split, each.length) for each in found]
+        return [each for each, kind in zip(found, kinds, strict=True) if kind == kinds[0]]
+
 
 def gather(paths: Sequence[str | Path]) -> tuple[list[Series], list[Comparison]]:
     """No two series get the same name, because a figure tells its curves apart by name."""
