@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 
 from replay.apart import RESULTS, machine
-from study.mechanisms import mechanisms
+from study.mechanisms import credited_finds, mechanisms
+from study.turn_designs import DESIGNS, WITHHELD, Design
 
 import skillrise
 from skillrise.commands.progress_bars import TerminalProgress
@@ -128,7 +129,23 @@ def _house(args, **options) -> dict:
 
 def _repeat(row: str, args) -> dict:
     run = compared(row, args)
-    return _last_evaluation(run, "repeat") | {"mechanisms": mechanisms(RunFolder(run))}
+    fired = mechanisms(RunFolder(run)) | {"finds": credited_finds(RunFolder(run))}
+    return _last_evaluation(run, "repeat") | {"mechanisms": fired}
+
+
+def _designed(name: str, design: Design, args) -> dict:
+    """Evaluated on the development games."""
+    if design.training is None:
+        run = compared(design.method, args)
+    else:
+        own = {"model.start_from": trained("alfworld-small", args), "model.threads": args.threads}
+        settings = own | {"method.name": design.method} | design.training
+        run = args.out / "alfworld-designs" / name
+        skillrise.train(EXAMPLES / "alfworld-compare.toml", run, settings, resume=True)
+    replays = {"eval.controls": [WITHHELD]} if design.control == WITHHELD else {}
+    settings = {"eval.sequences": ALL} | replays | design.evaluation
+    options = {"split": "validation", "mode": design.mode, "controls": bool(replays)}
+    return evaluated(run, args, settings, **options) | {"mechanisms": mechanisms(RunFolder(run))}
 
 
 def _cross(row: str, args) -> dict:
@@ -145,6 +162,7 @@ PARTS = {
     "alfworld-start-hot": partial(_alfworld, "test", 3, ALL, more=TEN_TURNS | HOT),
     **{f"alfworld-{row}-repeat": partial(_repeat, row) for row in (*ROWS, *FURTHER_ROWS)},
     **{f"alfworld-{row}-cross": partial(_cross, row) for row in ("start", *ROWS)},
+    **{f"design-{name}": partial(_designed, name, design) for name, design in DESIGNS.items()},
     "alfworld-seen-teacher": partial(scripted, "alfworld-small", "test", "teacher", ALL),
     "alfworld-unseen-teacher": partial(scripted, "alfworld-small", "validation", "teacher", ALL),
     "house": _house,

@@ -19,7 +19,10 @@ from skillrise.errors import SkillriseError
 PARTS = {
     "unseen": (real_plans.UNSEEN, real_runs.on_unseen, "test"),
     "seen": (real_plans.SEEN, real_runs.on_seen, "test"),
+    "unseen-designs": (real_plans.UNSEEN_DESIGNS, real_runs.on_unseen, "validation"),
+    "seen-designs": (real_plans.SEEN_DESIGNS, real_runs.on_seen, "validation"),
     "branch-tuning": (real_plans.BRANCH_TUNING, note_worth.to_target, "validation"),
+    "branch-test": (real_plans.BRANCH_TEST, note_worth.to_target_and_tested, "test"),
 }
 
 

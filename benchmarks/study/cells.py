@@ -1,6 +1,10 @@
 """Stored results as Markdown."""
 
+import math
 import re
+import statistics
+
+from scipy.stats import t
 
 from skillrise.common.stats import gain_over_seeds, rate_over_seeds
 from skillrise.common.tables import markdown
@@ -18,6 +22,16 @@ def table(heads: list[str], rows: list[list[str]]) -> str:
 
 def bracketed(value: float, low: float, high: float) -> str:
     return f"{value:.2f} [{low:.2f}, {high:.2f}]"
+
+
+def ratio(ours: list[float], baseline: list[float]) -> str:
+    """The geometric mean, paired by seed. From three seeds on, with a 95% t interval."""
+    logs = [math.log(a / b) for a, b in zip(ours, baseline, strict=True)]
+    mean = statistics.fmean(logs)
+    if len(logs) < 3:
+        return f"{math.exp(mean):.2f}"
+    half = t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+    return bracketed(*map(math.exp, (mean, mean - half, mean + half)))
 
 
 def success(wins: list) -> str:

@@ -1,6 +1,8 @@
 """What a finished run cost, and whether its method's mechanism did anything."""
 
+import statistics
 from collections import Counter
+from itertools import takewhile
 
 import skillrise
 from skillrise.common.storage.folder import RunFolder
@@ -42,6 +44,21 @@ def _uneven(records: list) -> tuple[int, int]:
             turns = (turn for turn in episode.turns if turn.action is not None)
             spreads.append(len({round(credit[id(turn.call)] or 0, 6) for turn in turns}) > 1)
     return sum(spreads), len(spreads)
+
+
+def credited_finds(run: RunFolder) -> tuple[int, int]:
+    """Of ALFWorld's wins that searched several places and credited them unevenly: in how many the
+    place that held the object earned more than the mean of the others, and how many there are."""
+    ahead = []
+    steps = (row["step"] for row in run.metrics() if row["kind"] == "train")
+    for record in (each for step in steps for each in read_trials(run.trials_file(step))):
+        credit = dict(zip(map(id, record.trial.calls()), record.advantages, strict=True))
+        for episode in (each for each in record.trial.episodes if each.won):
+            search = takewhile(lambda t: not (t.action or "").startswith("take "), episode.turns)
+            visits = [credit[id(t.call)] or 0 for t in search if (t.action or "").startswith("go ")]
+            if len({round(each, 6) for each in visits}) > 1:
+                ahead.append(visits[-1] > statistics.fmean(visits[:-1]))
+    return sum(ahead), len(ahead)
 
 
 def _library(run: RunFolder, step: int, records: list) -> dict:

@@ -10,6 +10,7 @@ from replay.apart import RESULTS
 from skillrise.common.stats import paired_gain, rate
 from skillrise.evaluation.tables import estimate_text
 from study.cells import table
+from study.turn_designs import DESIGNS, START, WITHHELD
 
 _WITHHELD, _SWAPPED = "document-withheld", "document-swapped"
 _START = "alfworld-start-repeat"
@@ -62,6 +63,25 @@ def won_in_three(row: str) -> dict[str, list]:
 def mechanisms(rows: Iterable[str]) -> dict[str, dict]:
     found = {row: _stored(f"alfworld-{row}-repeat").get("mechanisms") for row in rows}
     return {row: own for row, own in found.items() if own}
+
+
+def designs() -> list[tuple]:
+    """For each: its method, its change, its wins, its control's name, and its control's wins."""
+    rows = []
+    for name, design in DESIGNS.items():
+        own = _sequences(f"design-{name}")
+        if design.control == WITHHELD:
+            control, other = "document withheld", _sequences(f"design-{name}", _WITHHELD)
+        elif design.control == START:
+            control, other = "the warm start", _sequences("alfworld-development", _WITHHELD)
+        else:
+            control, other = f"`{design.control}`", _sequences(f"design-{design.control}")
+        if [each[0]["task"] for each in own] != [each[0]["task"] for each in other]:
+            raise SystemExit(f"design-{name} and its control played different games.")
+        attempts = design.evaluation.get("eval.attempts")
+        first, second = ([_won(s, 0, attempts) if attempts else _later(s)] for s in (own, other))
+        rows.append((design.method, design.change, first, control, second))
+    return rows
 
 
 def _alfworld() -> str:

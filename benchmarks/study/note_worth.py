@@ -4,10 +4,12 @@ The first attempts and the solver are those of the warm start, so only the notes
 checkpoints. That takes the solver's luck out of the curve, and each note is judged only once.
 """
 
+import atexit
 import json
 import shutil
 import statistics
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -20,13 +22,14 @@ from skillrise.evaluation.evaluator import open_evaluator
 from skillrise.runtime.metrics import tokens_spent
 from skillrise.runtime.trained import trained_runtime
 from study.plans import Study
-from study.real_runs import warm_start
+from study.real_plans import UNSEEN
+from study.real_runs import digits, warm_start
 from study.runs import Reached, folder_of
 
 SHARE = 0.75
 """The target is this share of the way from the warm start's notes to correct ones."""
-_PROBES = {"eval.tasks": 5, "eval.sequences": 108}
-_FIRST, _GROWTH = 1500, 1.4  # the notes are judged after these tokens, and then at this ratio
+_PROBES = {"eval.tasks": 9, "eval.sequences": 216}
+_FIRST, _GROWTH = 4000, 1.5  # the notes are judged after these tokens, and then at this ratio
 
 
 class _Judge:
@@ -38,6 +41,9 @@ class _Judge:
         self._agent = runtime.agent(self._temperature)
         openers = enumerate(tasks[0] for tasks in evaluator.sequences)
         self.attempts = _run(runtime, (self._agent.solve(t, "", (n,)) for n, t in openers))
+        self.correct = list(map(pair_text, self.attempts))
+        self.first, self.best = self.point(self.notes(runtime)), self.point(self.correct)["won"]
+        self.target = self.first["won"] + SHARE * (self.best - self.first["won"])
 
     def notes(self, runtime) -> list[str]:
         curate = runtime.agent(self._temperature).curate
@@ -48,7 +54,11 @@ class _Judge:
         with trained_runtime(run, self._evaluator.setup, step) as runtime:
             return self.notes(runtime)
 
-    def worth(self, notes: list[str]) -> float:
+    def point(self, notes: list[str]) -> dict[str, float]:
+        right = (a == b for a, b in zip(notes, self.correct, strict=True))
+        return {"won": self._worth(notes), "right": statistics.fmean(right)}
+
+    def _worth(self, notes: list[str]) -> float:
         known = json.loads(self._file.read_text()) if self._file.exists() else {}
         new = [(n, note) for n, note in enumerate(notes) if f"{n} {note}" not in known]
         wins = _run(self._runtime, (self._won(*each) for each in new))
@@ -66,10 +76,19 @@ def _run(runtime, jobs) -> list:
     return runtime.run(jobs, lambda: None)
 
 
+@cache
+def _judge(start: Path, split: str, out: Path) -> _Judge:
+    """One serves all the runs of a process."""
+    atexit.register((held := ExitStack()).close)
+    opened = open_evaluator(RunFolder(start), _PROBES, "cross", split, Progress())
+    evaluator = held.enter_context(opened)
+    return _Judge(evaluator, held.enter_context(evaluator.runtime(0)), out / f"worth-{split}.json")
+
+
 class _Probing(Progress):
-    def __init__(self, run: RunFolder, judge: _Judge, start: float, target: float) -> None:
-        self._run, self._judge, self._target = run, judge, target
-        self.curve = [{"step": 0, "tokens": 0, "won": start}]
+    def __init__(self, run: RunFolder, judge: _Judge) -> None:
+        self._run, self._judge = run, judge
+        self.curve = [{"step": 0, "tokens": 0} | judge.first]
 
     def advance(self, status: str = "") -> None:
         rows = self._run.metrics() if self._run.metrics_file.exists() else []
@@ -80,9 +99,9 @@ class _Probing(Progress):
     def probe(self) -> None:
         step, tokens = self._run.find_step("last"), tokens_spent(self._run.metrics())
         if step > self.curve[-1]["step"]:
-            won = self._judge.worth(self._judge.notes_at(self._run, step))
-            self.curve.append({"step": step, "tokens": tokens, "won": won})
-            if won >= self._target:
+            point = self._judge.point(self._judge.notes_at(self._run, step))
+            self.curve.append({"step": step, "tokens": tokens} | point)
+            if point["won"] >= self._judge.target:
                 raise Reached
 
 
@@ -91,22 +110,26 @@ def to_target(study: Study, name: str, seed: int, out: Path, data: Path, split: 
     start, run = warm_start("form", data, out), folder_of(study, name, seed, out)
     shutil.rmtree(run.path, ignore_errors=True)
     settings = study.overrides(name, seed) | {"model.start_from": start, "env.data": data}
-    with (
-        open_evaluator(RunFolder(start), _PROBES, "cross", split, Progress()) as evaluator,
-        evaluator.runtime(0) as runtime,
-    ):
-        judge = _Judge(evaluator, runtime, out / f"worth-{split}.json")
-        low, high = map(judge.worth, (judge.notes(runtime), list(map(pair_text, judge.attempts))))
-        probing = _Probing(run, judge, low, target := low + SHARE * (high - low))
-        with suppress(Reached):
-            skillrise.train(study.config, run.path, settings, progress=probing)
-            probing.probe()
+    probing = _Probing(run, judge := _judge(start, split, out))
+    with suppress(Reached):
+        skillrise.train(study.config, run.path, settings, progress=probing)
+        probing.probe()
     return {
         "curve": probing.curve,
-        "target": target,
-        "correct": high,
+        "target": judge.target,
+        "correct": judge.best,
         "dtype": run.manifest().dtype,
     }
+
+
+def to_target_and_tested(
+    study: Study, name: str, seed: int, out: Path, data: Path, split: str
+) -> dict:
+    """Also what the run wins with its own solver where it stopped, as in the table of methods."""
+    result, run = to_target(study, name, seed, out, data, split), folder_of(study, name, seed, out)
+    alone = {"checkpoint": "last", "split": split, "baselines": False, "controls": False}
+    tested = skillrise.evaluate(run.path, {"eval.tasks": UNSEEN.settings["eval.tasks"]}, **alone)
+    return result | {"wins": digits(tested.rows[0].by_sequence), "families": tested.families}
 
 
 def tokens_to_target(result: dict) -> float | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import grader_agreement
 
 from study import (
+    branch_tables,
     family_tables,
     learn_tables,
     multi_turn_tables,
@@ -18,6 +19,7 @@ _DOCS = Path(__file__).parents[2] / "docs"
 _SLOT = re.compile(r"(<!-- table: ([\w ]+) -->\n).*?(<!-- end -->)", re.S)
 _TABLES = rule_tables.TABLES | system_tables.TABLES | learn_tables.TABLES | family_tables.TABLES
 _TABLES |= {"graders": grader_agreement.table} | multi_turn_tables.TABLES | real_tables.TABLES
+_TABLES |= branch_tables.TABLES
 
 
 def pages() -> list[Path]:

@@ -55,18 +55,21 @@ def on_seen(study: Study, name: str, seed: int, out: Path, data: Path, split: st
 def _measured(study: Study, name: str, seed: int, out: Path, files: dict, split: str) -> dict:
     run, settings = folder_of(study, name, seed, out), study.overrides(name, seed) | files
     skillrise.train(study.config, run.path, settings, resume=True)
-    result = skillrise.evaluate(run.path, checkpoint="last", split=split, baselines=False)
+    mode = "repeat" if "eval.attempts" in settings else "cross"
+    result = skillrise.evaluate(
+        run.path, checkpoint="last", mode=mode, split=split, baselines=False
+    )
     own, withheld = result.rows
     return {
-        "wins": _digits(own.by_sequence),
-        "withheld": _digits(withheld.by_sequence),
+        "wins": digits(own.by_sequence),
+        "withheld": digits(withheld.by_sequence),
         "families": result.families,
         "malformed": own.malformed,
         "dtype": run.manifest().dtype,
     } | mechanisms(run)
 
 
-def _digits(wins: tuple) -> list[str]:
+def digits(wins: tuple) -> list[str]:
     if None in wins:
         raise skillrise.SkillriseError("a trial crashed, so the rows would differ in their tasks.")
     return ["".join(str(int(won)) for won in each) for each in wins]

@@ -1,20 +1,31 @@
 """The tables of docs/results/methods.md: every method on real tasks, and what its mechanism did."""
 
 import math
-import statistics
 from collections import Counter
 
 from skillrise.common.stats import clustered
 from study import multi_turn_tables, stored
 from study.cells import lead, machines, success, table
-from study.note_worth import tokens_to_target
 from study.plans import PAPER, Study
-from study.real_plans import BRANCH_TUNING, RULES, SEEN, START, UNSEEN
+from study.real_plans import (
+    SEEN,
+    SEEN_CHANGES,
+    SEEN_DESIGNS,
+    START,
+    UNSEEN,
+    UNSEEN_CHANGES,
+    UNSEEN_DESIGNS,
+)
 
 _OWN, _WITHHELD = "wins", "withheld"
 _NO_DOCUMENT, _NO_LIBRARY = "document withheld", "library withheld"
-_TITLES = {START: "the warm start", "skillos-long": "`skillos`, in streams of eight"}
-_KEEPING = ("skillrl", "slim", "skill1", "d2skill", "retroagent", "ucob")
+_TITLES = {
+    START: "the warm start",
+    "skillos-long": "`skillos`, in streams of eight",
+    "memory-taught": "`memory`, taught its prompt",
+    "skill1-wins": "`skill1`, keeping only wins",
+}
+_KEEPING = ("skillrl", "slim", "skill1", "skill1-wins", "d2skill", "retroagent", "ucob")
 # For each method, what removes its memory, library or teacher: a replay, or another row.
 _UNSEEN = {name: _NO_DOCUMENT for name in UNSEEN.rows if name not in ("react", "zero-shot")}
 _SEEN = dict.fromkeys(_KEEPING, _NO_LIBRARY) | dict.fromkeys(("skill0", "skill-sd"), "grpo")
@@ -117,6 +128,8 @@ def _fired(run: dict) -> str:
         found.append(f"{_share(run['tokens_rescored'], run['tokens'])} of tokens scored again")
     if run["uneven"][0]:
         found.append(f"turns credited unevenly in {_share(*run['uneven'])} of episodes")
+    if run.get("finds", (0, 0))[1]:
+        found.append("the right place ahead in {} of {} searches".format(*run["finds"]))
     if coverage := run["coverage"]:
         found.append(
             f"coverage: {coverage[0]:.0%} in the first step, {coverage[-1]:.0%} in the last"
@@ -135,20 +148,30 @@ def _mechanisms() -> str:
     return table(["Method", "Tokens", "Steps", "Episodes", "What happened in training"], rows)
 
 
-def _to_target() -> str:
+def _designs() -> str:
     rows = []
-    for name, seeds in stored.results(BRANCH_TUNING).items():
-        reached = [(tokens_to_target(run), run["curve"][-1]) for run in seeds.values()]
-        cells = [f"{n:,.0f}" if n else f"over {end['tokens']:,}" for n, end in reached]
-        step = statistics.fmean(end["tokens"] / end["step"] for _, end in reached)
-        rows.append([f"`{RULES[name]['method.name']}`", name, f"{step:,.0f}", *cells])
-    heads = (f"Tokens to the target, seed {seed}" for seed in seeds)
-    return table(["Method", "Row", "Tokens a step", *heads], rows)
+    for study, changes in ((UNSEEN_DESIGNS, UNSEEN_CHANGES), (SEEN_DESIGNS, SEEN_CHANGES)):
+        wins = _families(study, by_family=study is UNSEEN_DESIGNS)
+        for name, played in wins.items():
+            method, _, kind = name.rpartition("-")
+            if study is UNSEEN_DESIGNS:
+                control, other = _NO_DOCUMENT, played[_WITHHELD]
+            elif name.startswith("grpo"):
+                continue
+            else:
+                control, other = "`grpo`", wins["grpo-faster" if kind == "faster" else "grpo"][_OWN]
+            rows.append((method, changes[name][0], played[_OWN], control, other))
+    rows += multi_turn_tables.designs()
+    cells = [
+        [_title(method), change, success(own), control, lead(own, other)]
+        for method, change, own, control, other in rows
+    ]
+    return table(["Method", "Design", "Won", "Control", "Lead"], cells)
 
 
 TABLES = {
     "real methods": _methods,
     "real mechanisms": _mechanisms,
-    "real machines": lambda: machines(UNSEEN, SEEN, BRANCH_TUNING),
-    "real branch tuning": _to_target,
+    "real designs": _designs,
+    "real machines": lambda: machines(UNSEEN, SEEN),
 }

@@ -3,10 +3,8 @@
 import math
 import statistics
 
-from scipy.stats import t
-
 from study import stored
-from study.cells import bracketed, comparison, lead, machines, success, table
+from study.cells import bracketed, comparison, lead, machines, ratio, success, table
 from study.plans import BRANCH, CHOSEN, HOUSE, LONGER, OUTSIDE, PAPER, SMALL_STEPS, TUNING, VARIANCE
 from study.runs import first_at_target
 from study.variance import OUR_STEPS, PAPERS_STEPS, cosine, with_margin
@@ -29,9 +27,9 @@ def _noise() -> str:
             rules.append([scale * each for each in with_margin(products, steps)])
         cells = [bracketed(value, value - half, value + half) for value, half in rules]
         if all(value > half for value, half in rules):
-            ratio = rules[0][0] / rules[1][0]
+            times = rules[0][0] / rules[1][0]
             spread = math.exp(math.hypot(*(half / value for value, half in rules)))
-            cells.append(bracketed(ratio, ratio / spread, ratio * spread))
+            cells.append(bracketed(times, times / spread, times * spread))
             cells.append(f"{cosine(products, PAPERS_STEPS, OUR_STEPS):.2f}")
         else:
             cells += ["too little signal", ""]
@@ -53,7 +51,11 @@ def _tokens_to_target(rules: dict[str, dict[int, dict]]) -> str:
         ]
         comparable = baseline and all(points) and all(baseline)
         rows.append(
-            [name, *cells, *(_ratio(points, baseline, c) if comparable else "" for c in _COSTS)]
+            [
+                name,
+                *cells,
+                *(_cost_ratio(points, baseline, c) if comparable else "" for c in _COSTS),
+            ]
         )
         baseline = baseline or points
     return table(["Method", *(f"Tokens, seed {seed}" for seed in seeds), *_COSTS.values()], rows)
@@ -64,14 +66,8 @@ def _confirmed(*names: str) -> str:
     return _tokens_to_target({name: rules[name] for name in names})
 
 
-def _ratio(ours: list[dict], baseline: list[dict], cost: str) -> str:
-    """The geometric mean, paired by seed. From three seeds on, with a 95% t interval."""
-    logs = [math.log(a[cost] / b[cost]) for a, b in zip(ours, baseline, strict=True)]
-    mean = statistics.fmean(logs)
-    if len(logs) < 3:
-        return f"{math.exp(mean):.2f}"
-    half = t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
-    return bracketed(*map(math.exp, (mean, mean - half, mean + half)))
+def _cost_ratio(ours: list[dict], baseline: list[dict], cost: str) -> str:
+    return ratio([each[cost] for each in ours], [each[cost] for each in baseline])
 
 
 def _by_position() -> str:

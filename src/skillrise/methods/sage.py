@@ -17,6 +17,7 @@ from skillrise.methods.base import FROM_ABSTRACT, Method
 from skillrise.methods.shared.advantages import by_position, centred
 from skillrise.types import Curation, Episode, Group, Key, Sample, Task, Trial
 
+Macros = dict[str, tuple[str, ...]]
 _LONGEST, _OFFERED = 8, 40
 _ASK = "{}\n\nWhich of these actions, in a row, would be worth repeating in a similar task?"
 
@@ -50,7 +51,7 @@ class Sage(Method):
     async def play(
         self, agent: Agent, tasks: Sequence[Task], key: Key, until_won: bool = False
     ) -> Trial:
-        episodes, curations, macros = [], list[Curation](), dict[str, tuple[str, ...]]()
+        episodes, curations, macros = [], list[Curation](), Macros()
         for position, task in enumerate(tasks):
             solver = replace(agent, macros=dict(macros))
             episode = await solver.solve(task, _listing(macros), (*key, position))
@@ -58,13 +59,32 @@ class Sage(Method):
             episodes.append(replace(episode, skills=tuple(dict.fromkeys(filter(None, called)))))
             if episode.error or (until_won and episode.won) or position == len(tasks) - 1:
                 break
-            runs = _runs(episode, macros)
+            runs = self.offered(episode, macros)
             prompt = _ASK.format(attempt_text(episode))
             call = await agent.answer(prompt, (*key, position, "macro"), (*runs, "none"))
             if steps := runs.get(call.text.strip()):
                 macros[macro_name(position)] = steps
             curations.append(Curation(call, _listing(macros)))
         return Trial(tuple(episodes), tuple(curations))
+
+    def offered(self, episode: Episode, macros: Macros) -> Macros:
+        """The runs of actions that the model may save as a macro, latest first.
+
+        Only actions that were really taken are offered, so every macro has already run once.
+        """
+        actions = [
+            a
+            for turn in episode.turns
+            if turn.action
+            for a in macros.get(turn.action, [turn.action])
+        ]
+        ends = range(len(actions), 0, -1)
+        runs = [
+            tuple(actions[max(end - size, 0) : end])
+            for end in ends
+            for size in range(1, _LONGEST + 1)
+        ]
+        return {"; ".join(run): run for run in list(dict.fromkeys(runs))[:_OFFERED]}
 
     def metrics(self, trials: Sequence[Trial]) -> dict[str, float | None]:
         holding = [each for trial in trials for each in trial.episodes if each.document]
@@ -86,22 +106,7 @@ class Sage(Method):
         return samples
 
 
-def _runs(episode: Episode, macros: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    """The runs of actions that the model may save as a macro, latest first.
-
-    Only actions that were really taken are offered, so every macro has already run once.
-    """
-    actions = [
-        a for turn in episode.turns if turn.action for a in macros.get(turn.action, [turn.action])
-    ]
-    ends = range(len(actions), 0, -1)
-    runs = [
-        tuple(actions[max(end - size, 0) : end]) for end in ends for size in range(1, _LONGEST + 1)
-    ]
-    return {"; ".join(run): run for run in list(dict.fromkeys(runs))[:_OFFERED]}
-
-
-def _listing(macros: dict[str, tuple[str, ...]]) -> str:
+def _listing(macros: Macros) -> str:
     return "\n".join(f'"{name}" does: {"; ".join(steps)}' for name, steps in macros.items())
 
 
