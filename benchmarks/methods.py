@@ -43,10 +43,8 @@ def main() -> None:
     for part in args.parts or PARTS:
         study, measure = PARTS[part]
         runs.check_fair(study, args.out)
-        wanted = [(seed, name) for name, row in study.rows.items() for seed in row.seeds]
-        for seed, name in sorted(wanted, key=lambda run: run[0]):
-            if name in (args.rows or study.rows):
-                stored.keep(study, name, seed, args.out, measure)
+        for name, seed in study.runs(args.rows):
+            stored.keep(study, name, seed, args.out, measure)
     if all(stored.is_whole(study) for study, _ in PARTS.values()):
         page.fill_all()
 

@@ -36,9 +36,8 @@ def main() -> None:
     add("--out", type=Path, default=Path("runs/real-tasks"))
     args = parser.parse_args()
     for study, measure, split in map(PARTS.get, args.parts):
-        wanted = [(seed, name) for name, row in study.rows.items() for seed in row.seeds]
-        for seed, name in sorted(wanted, key=lambda run: run[0]):
-            if name in (args.rows or study.rows) and seed in (args.seeds or [seed]):
+        for name, seed in study.runs(args.rows):
+            if seed in (args.seeds or [seed]):
                 own = partial(measure, data=args.data.absolute(), split=split)
                 stored.keep(study, name, seed, args.out.absolute(), own)
 

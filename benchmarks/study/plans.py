@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -23,6 +24,11 @@ class Study:
     config: Path
     rows: dict[str, Row]
     settings: dict = field(default_factory=dict)
+
+    def runs(self, rows: list[str] | None) -> list[tuple[str, int]]:
+        """Each of these rows, or of all, with each of its seeds. The first seeds come first."""
+        wanted = (name for name in self.rows if name in (rows or self.rows))
+        return sorted(((n, seed) for n in wanted for seed in self.rows[n].seeds), key=itemgetter(1))
 
     def overrides(self, name: str, seed: int) -> dict:
         """For `train`."""

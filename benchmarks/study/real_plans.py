@@ -125,10 +125,14 @@ BRANCH_TUNING = Study(
     {name: Row(TUNING_SEEDS, settings) for name, settings in RULES.items()},
     _RL | {"train.max_tokens": 45_000, "train.tasks": 2},
 )
+FIRST_SEEDS, FURTHER_SEEDS = range(5), range(5, 15)
 # Of each rule, the row that needed the fewest tokens on the validation families.
 BRANCH_TEST = Study(
     "branch-test",
     RECIPE,
-    {name: Row((*SEEDS, 3, 4), RULES[name]) for name in ("six-trials", "four-ahead")},
+    {
+        name: Row((*FIRST_SEEDS, *FURTHER_SEEDS), RULES[name])
+        for name in ("six-trials", "four-ahead")
+    },
     BRANCH_TUNING.settings | {"train.max_tokens": 68_000},
 )

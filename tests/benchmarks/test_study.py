@@ -84,3 +84,22 @@ def test_no_study_passes_a_flag_that_is_refused(study):
                 check_training_flags(
                     ConfigLoader.of(each.config).override(each.overrides(name, 0)).load()
                 )
+
+
+def test_tokens_to_the_target_are_read_between_two_checkpoints(study):
+    curve = [{"tokens": n, "won": won} for n, won in ((0, 0.1), (400, 0.2), (600, 0.6), (900, 0.2))]
+    needed = study("note_worth").tokens_to_target
+    assert needed({"curve": curve, "target": 0.3}) == pytest.approx(450)
+    assert needed({"curve": curve, "target": 0.7}) is None
+
+
+def test_a_ratio_on_a_worked_case(study):
+    # In doublings the ratios are -2, -1 and 0, so the margin is 4.303 / sqrt(3) = 2.484 of them.
+    assert study("cells").ratio([1, 5, 3], [4, 10, 3]) == "0.50 [0.09, 2.80]"
+
+
+@pytest.mark.slow
+def test_every_study_on_real_tasks_is_whole(study):
+    plans = [each for each in vars(study("real_plans")).values() if hasattr(each, "recipe")]
+    studies = [each for each in plans if not isinstance(each, type)]
+    assert len(studies) == 6 and all(map(study("stored").is_whole, studies))
