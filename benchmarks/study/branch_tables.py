@@ -27,7 +27,9 @@ def _tuning() -> str:
 
 def _test() -> str:
     def spread(tokens: list[float]) -> str:
-        return f"{statistics.geometric_mean(tokens):,.0f} ({min(tokens):,.0f} to {max(tokens):,.0f})"
+        return (
+            f"{statistics.geometric_mean(tokens):,.0f} ({min(tokens):,.0f} to {max(tokens):,.0f})"
+        )
 
     def wins(run: dict) -> list:
         return clustered([list(map(int, each)) for each in run["wins"]], run["families"])

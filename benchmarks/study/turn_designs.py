@@ -44,7 +44,8 @@ DESIGNS = {
         _EXPLORER,
         "Every second group explores, and its summary is trained",
         START,
-        _SHORT | {"method.train_summary": True, "method.explore_every": 2},
+        _SHORT
+        | {"train.max_tokens": 300_000, "method.train_summary": True, "method.explore_every": 2},
     ),
     "explore-goal": Design(
         _EXPLORER,
