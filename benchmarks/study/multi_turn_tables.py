@@ -71,7 +71,8 @@ def designs() -> list[tuple]:
     for name, design in DESIGNS.items():
         own = _sequences(f"design-{name}")
         if design.control == WITHHELD:
-            control, other = "document withheld", _sequences(f"design-{name}", _WITHHELD)
+            control = "macros withheld" if design.method == "sage" else "document withheld"
+            other = _sequences(f"design-{name}", _WITHHELD)
         elif design.control == START:
             control, other = "the warm start", _sequences("alfworld-development", _WITHHELD)
         else:

@@ -75,6 +75,7 @@ def _designs(name: str, like: Study, designs: dict[str, tuple[str, dict]]) -> St
 
 _FASTER, _SMALLER = {"learner.learning_rate": 6e-4}, {"train.groups": 12}
 _SKILL0, _SKILL_SD = {"method.name": "skill0"}, {"method.name": "skill-sd"}
+_SKILLOS, _TAUGHT_SKILLOS = {"method.name": "skillos"}, _variant("TaughtSkillOs") | _TAUGHT
 # Other designs of the methods that gained nothing: what each changes, and its settings.
 UNSEEN_CHANGES = {
     "lamer-editing": ("Reflects with the prompt that was taught", _variant("EditingLamer")),
@@ -84,6 +85,16 @@ UNSEEN_CHANGES = {
         {"method.name": "lamer", "eval.attempts": 3, "eval.sequences": 324},
     ),
     "memory-taught": ("Ten more warm steps teach its prompt", _TAUGHT_MEMORY),
+    "skillos-inserting": ("Ten more warm steps of the usual kind", _SKILLOS | _TAUGHT),
+    "skillos-taught": ("They show as many updates and deletions as inserts", _TAUGHT_SKILLOS),
+    "skillos-compressing": (
+        "The same, and compression has the weight 1, and not 0.05",
+        _TAUGHT_SKILLOS | {"method.compression_weight": 1.0},
+    ),
+    "skillos-rewriting": (
+        "They teach writing out the skills that stay",
+        _SKILLOS | _TAUGHT | {"agent.curation": "rewrite", "agent.max_curate_tokens": 128},
+    ),
 }
 SEEN_CHANGES = {
     "grpo": ("", {}),
@@ -115,6 +126,8 @@ _ONE_FORK = {"forks": 1, "gamma": 1, "judge_unchanged": False}
 RULES = {
     "three-trials": _rule(PAPER, 11, 3),
     "six-trials": _rule(PAPER, 7, 6),
+    "three-tasks": _rule(PAPER, 4, 4) | {"train.tasks": 3},
+    "five-tasks": _rule(PAPER, 2, 4) | {"train.tasks": 5},
     "one-ahead": _rule(BRANCH, 12, 12),
     "four-ahead": _rule(BRANCH, 8, 15, **_ONE_FORK) | {"train.tasks": 5},
     "eight-ahead": _rule(BRANCH, 5, 17, **_ONE_FORK) | {"train.tasks": 9},

@@ -4,11 +4,15 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from skillrise.agents.agent import Agent
+from skillrise.agents.note_taker import form
 from skillrise.agents.prompts import pair_text
+from skillrise.common.seeds import rng_for
 from skillrise.methods.baselines.lamer import Lamer
 from skillrise.methods.explore_then_act import ExploreThenAct
 from skillrise.methods.sage import Sage
 from skillrise.methods.shared.plays import in_turn
+from skillrise.methods.skillos import SkillOs
+from skillrise.skills.line_edits import REMOVE
 from study.answer_memory import AnswerMemory
 
 
@@ -23,11 +27,10 @@ class TaughtLamer(Lamer):
     """Its warm start shows reflections of the form `question => answer`."""
 
     async def demonstrate(self, agent, tasks, key):
-        async def reflect(episode, place):
-            episode = await agent._fallible(episode, place)
-            return await Agent.reflect(replace(agent, memory=pair_text(episode)), episode, place)
+        async def reflect(script, episode, place):
+            return await Agent.reflect(replace(script, memory=pair_text(episode)), episode, place)
 
-        return await in_turn(agent, tasks, key, False, reflect)
+        return await in_turn(agent, tasks, key, False, replace(agent, source=reflect).curate)
 
 
 class TaughtMemory(AnswerMemory):
@@ -40,6 +43,22 @@ class TaughtMemory(AnswerMemory):
         return await self.play(
             replace(agent, script=SimpleNamespace(example_memory=kept)), tasks, key
         )
+
+
+class TaughtSkillOs(SkillOs):
+    """Its warm start inserts, updates and deletes equally often, so that RL can choose."""
+
+    async def demonstrate(self, agent, tasks, key):
+        async def edit(script, episode, place):
+            noted, rng = await form(script, episode, place), rng_for(*place, "operation")
+            if not (episode.document and noted.call.ids):
+                return noted
+            add = noted.call.text.splitlines()[-1]
+            remove = f"{REMOVE} {rng.choice(episode.document.splitlines()).split()[0]}"
+            response = rng.choice([add, f"{remove}\n{add}", remove])
+            return replace(noted, call=(await script.saying(response, episode, place)).call)
+
+        return await super().demonstrate(replace(agent, source=edit), tasks, key)
 
 
 class GoalSummary(ExploreThenAct):
