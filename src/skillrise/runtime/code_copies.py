@@ -13,6 +13,7 @@ from skillrise.common.transcripts.masking import mask_secrets
 from skillrise.runtime.code_digests import named_files
 from skillrise.runtime.config import RunConfig
 from skillrise.runtime.objects import given_code
+from skillrise.skills.private import is_private
 
 # Settings files are left out, as they may hold credentials or a whole data set.
 _PROMPTS = (".txt", ".md", ".j2", ".jinja", ".jinja2")
@@ -30,7 +31,8 @@ def _texts(config: RunConfig) -> Iterator[tuple[Path, str]]:
         own = {file.resolve() for file in files if _is_copied(file)}
         root = os.path.commonpath([file.parent for file in own]) if own else ""
         for file in own:
-            yield Path(_folder(key), file.relative_to(root)), file.read_text("utf-8", "replace")
+            if not is_private(name := file.relative_to(root), file.read_bytes):
+                yield Path(_folder(key), name), file.read_text("utf-8", "replace")
     for key, path in config.agent:
         if key.endswith("_template") and path:
             yield (

@@ -1,4 +1,4 @@
-"""Recognises files that hold credentials, which are never copied with a skill."""
+"""Recognises files that hold credentials, which are never copied with a skill or into a run."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _PRIVATE_KEY = re.compile(rb"PRIVATE KEY(?: BLOCK)?-----[\s\S]{0,200}?[A-Za-z0-9
 
 
 def is_private(path: PurePath, content: Callable[[], bytes]) -> bool:
-    """`path` is relative to the skill. `content` is asked for only where the name cannot tell."""
+    """`path` is relative to what is copied. `content` is read only if the name cannot tell."""
     if any(_NAMES.fullmatch(part) and not _TEMPLATE.search(part) for part in path.parts):
         return True
     return path.suffix.lower() in _MAY_HOLD_A_KEY and bool(_PRIVATE_KEY.search(content()))
