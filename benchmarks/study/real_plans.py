@@ -76,6 +76,7 @@ def _designs(name: str, like: Study, designs: dict[str, tuple[str, dict]]) -> St
 _FASTER, _SMALLER = {"learner.learning_rate": 6e-4}, {"train.groups": 12}
 _SKILL0, _SKILL_SD = {"method.name": "skill0"}, {"method.name": "skill-sd"}
 _SKILLOS, _TAUGHT_SKILLOS = {"method.name": "skillos"}, _variant("TaughtSkillOs") | _TAUGHT
+_DRILLED_SKILLOS = _TAUGHT_SKILLOS | {"warm_start.steps": 80}
 # Other designs of the methods that gained nothing: what each changes, and its settings.
 UNSEEN_CHANGES = {
     "lamer-editing": ("Reflects with the prompt that was taught", _variant("EditingLamer")),
@@ -86,13 +87,15 @@ UNSEEN_CHANGES = {
     ),
     "memory-taught": ("Ten more warm steps teach its prompt", _TAUGHT_MEMORY),
     "skillos-inserting": ("Ten more warm steps of the usual kind", _SKILLOS | _TAUGHT),
-    "skillos-taught": ("They show as many updates and deletions as inserts", _TAUGHT_SKILLOS),
+    "skillos-taught": ("Ten that show each kind of edit equally often", _TAUGHT_SKILLOS),
+    "skillos-drilled": ("Eighty such steps", _DRILLED_SKILLOS),
+    "skillos-streaming": ("Eighty, in streams of eight", _LONG_STREAMS | _DRILLED_SKILLOS),
     "skillos-compressing": (
         "The same, and compression has the weight 1, and not 0.05",
-        _TAUGHT_SKILLOS | {"method.compression_weight": 1.0},
+        _LONG_STREAMS | _DRILLED_SKILLOS | {"method.compression_weight": 1.0},
     ),
     "skillos-rewriting": (
-        "They teach writing out the skills that stay",
+        "Ten that teach writing out the skills that stay",
         _SKILLOS | _TAUGHT | {"agent.curation": "rewrite", "agent.max_curate_tokens": 128},
     ),
 }

@@ -481,6 +481,22 @@ def test_skillos_uses_all_three_operations_with_short_prompts():
     assert chosen.metrics([trial]) == {"inserted": 3, "updated": 1, "deleted": 1}
 
 
+@pytest.mark.parametrize(
+    ("edit", "left", "fault"), [("- one", "", None), (" ", "one", "empty"), ("=", "one", None)]
+)
+def test_skillos_may_delete_its_only_skill_but_silence_deletes_nothing(edit, left, fault):
+    edits = iter(["+ one", edit])
+
+    def script(request):
+        return next(edits) if request.role == "curate" else follower(request)
+
+    chosen, settings = method("skillos"), {"prompts": "terse", "curation": "edit"}
+    with scripted_agent(script, "house", {"lasting": True}, **settings) as (agent, scheduler):
+        trial = scheduler.run(chosen.play(agent, LATER, (0,)))
+    assert (trial.episodes[-1].document, trial.curations[-1].fault) == (left, fault)
+    assert chosen.metrics([trial])["deleted"] == (not left)
+
+
 def test_skill_r1_pays_the_editor_for_the_gain_over_the_last_generation():
     assert advantages([[0, 1], [1, 1], [0, 0]], 0.5) == [[-0.5, 0.5], [0.25, 0.25], [-0.5, -0.5]]
     chosen = method("skill-r1")

@@ -23,6 +23,7 @@ from skillrise.common.config_base import Count, NonNegative
 from skillrise.methods.base import FROM_ABSTRACT, Method, MethodConfig
 from skillrise.methods.shared.advantages import centred
 from skillrise.methods.shared.plays import in_turn
+from skillrise.skills.document import EMPTY
 from skillrise.skills.library.store import Library
 from skillrise.skills.names import skill_name
 from skillrise.types import Curation, Episode, Group, Key, Sample, Task, Trial
@@ -121,6 +122,9 @@ class SkillOs(Method):
             named = _listing({name: skills[name] for name in episode.skills or ()})
             seen = replace(episode, document=named) if tagged else episode
             curation = await _with_room(curator, seen.document).curate(seen, (*key, position))
+            if curation.fault == EMPTY and not tagged and curation.call.text.strip():
+                # Its edits removed every line. A document may not be empty, but a library may.
+                curation = replace(curation, document="", fault=None)
             if not curation.fault and (tagged or _CALL.search(curation.call.text)):
                 skills = carried_out(skills, curation.call.text)[0]
             elif not curation.fault:

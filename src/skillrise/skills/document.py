@@ -2,11 +2,13 @@
 
 import difflib
 
+EMPTY = "empty"
+
 
 def document_fault(text: str, max_chars: int) -> str | None:
     """Why `text` cannot replace a document. A long one is refused, never cut."""
     if not text:
-        return "empty"
+        return EMPTY
     if len(text) > max_chars:
         return f"{len(text):,} characters, over the limit of {max_chars:,}"
     return None
