@@ -25,6 +25,7 @@ _TITLES = {
     "memory-taught": "`memory`, taught its prompt",
     "skill1-wins": "`skill1`, keeping only wins",
 }
+_EDITS = ("inserted", "updated", "deleted")
 _KEEPING = ("skillrl", "slim", "skill1", "skill1-wins", "d2skill", "retroagent", "ucob")
 # For each method, what removes its memory, library or teacher: a replay, or another row.
 _UNSEEN = {name: _NO_DOCUMENT for name in UNSEEN.rows if name not in ("react", "zero-shot")}
@@ -117,7 +118,7 @@ def _fired(run: dict) -> str:
         held = _share(own["with_skills"], len(run["own"]))
         found.append(f"{held} of episodes had one")
     if "inserted" in own:
-        found.append(", ".join(f"{own[n]:.0f} {n}" for n in ("inserted", "updated", "deleted")))
+        found.append(", ".join(f"{own[n]:.0f} {n}" for n in _EDITS))
     if "with_macros" in own:
         found.append(
             f"{_share(own['calling_macros'], own['with_macros'])} of holders called a macro"
@@ -169,9 +170,21 @@ def _designs() -> str:
     return table(["Method", "Design", "Won", "Control", "Lead"], cells)
 
 
+def _edits() -> str:
+    rows = [
+        [UNSEEN_CHANGES[name][0]]
+        + [", ".join(f"{run['own'][step][each]:.0f}" for each in _EDITS) for step in (0, -1)]
+        for name, seeds in stored.results(UNSEEN_DESIGNS).items()
+        for run in seeds.values()
+        if "inserted" in run["own"][0]
+    ]
+    return table(["Design of `skillos`", "First step", "Last step"], rows)
+
+
 TABLES = {
     "real methods": _methods,
     "real mechanisms": _mechanisms,
     "real designs": _designs,
+    "real edits": _edits,
     "real machines": lambda: machines(UNSEEN, SEEN),
 }
