@@ -87,7 +87,7 @@ UNSEEN_CHANGES = {
     ),
     "memory-taught": ("Ten more warm steps teach its prompt", _TAUGHT_MEMORY),
     "skillos-inserting": ("Ten more warm steps of the usual kind", _SKILLOS | _TAUGHT),
-    "skillos-taught": ("Ten that show each kind of edit equally often", _TAUGHT_SKILLOS),
+    "skillos-taught": ("Ten that also show updates and deletions", _TAUGHT_SKILLOS),
     "skillos-drilled": ("Eighty such steps", _DRILLED_SKILLOS),
     "skillos-streaming": ("Eighty, in streams of eight", _LONG_STREAMS | _DRILLED_SKILLOS),
     "skillos-compressing": (

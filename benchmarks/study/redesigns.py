@@ -46,7 +46,7 @@ class TaughtMemory(AnswerMemory):
 
 
 class TaughtSkillOs(SkillOs):
-    """Its warm start inserts, updates and deletes equally often, so that RL can choose."""
+    """Its warm start also updates and deletes, so that RL can choose."""
 
     async def demonstrate(self, agent, tasks, key):
         async def edit(script, episode, place):

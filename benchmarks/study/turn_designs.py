@@ -35,7 +35,7 @@ DESIGNS = {
     "opsd-full": Design("skillrise-opsd", _FULL, "grpo", _FULL_WEIGHTS),
     "explore-short": Design(
         _EXPLORER,
-        "Three turns of exploring, and not ten",
+        "Three turns of exploring, and not ten; in the test only",
         WITHHELD,
         None,
         {"eval.attempts": 1, "method.test_turns": 3},
@@ -68,6 +68,6 @@ DESIGNS = {
         _THRICE,
     ),
     "sage-across": Design(
-        "sage", "Macros pass to other games, as in the paper", WITHHELD, None, {}, "cross"
+        "sage", "Macros pass to other games; in the test only", WITHHELD, None, {}, "cross"
     ),
 }

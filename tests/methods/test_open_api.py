@@ -59,11 +59,11 @@ def test_a_mistake_in_a_role_is_named(make, message):
 @pytest.mark.slow
 def test_a_role_is_trained_stored_and_measured_and_the_run_keeps_the_code(tmp_path):
     key = "sk-" + "a1B2c3D4" * 6
-    read = ("bare.txt", "login.txt", "hint.txt", ".secrets/wallet.txt")
+    read = ("bare.txt", "login.txt", "hint.txt", ".ssh/words.txt", "secrets/words.txt")
     (tmp_path / "parts.py").write_text(f'KEY = "{key}"\nREAD = {read}')
-    (tmp_path / ".secrets").mkdir()
     (tmp_path / "bare.txt").write_text("0f" * 16)
     for name in read[1:]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("Four words or more.")
     (file := tmp_path / "hinted.py").write_text(code := "import parts\n" + example("Hinted"))
     (template := tmp_path / "mine.txt").write_text("{goal} {document} {history}")

@@ -31,7 +31,7 @@ def _texts(config: RunConfig) -> Iterator[tuple[Path, str]]:
         own = {file.resolve() for file in files if _is_copied(file)}
         root = os.path.commonpath([file.parent for file in own]) if own else ""
         for file in own:
-            if not is_private(name := file.relative_to(root), file.read_bytes):
+            if not _is_private(name := file.relative_to(root), file):
                 yield Path(_folder(key), name), file.read_text("utf-8", "replace")
     for key, path in config.agent:
         if key.endswith("_template") and path:
@@ -50,8 +50,12 @@ def _is_copied(file: Path) -> bool:
     if file.suffix not in _PROMPTS:
         return file.suffix == ".py"
     # Masking cannot recognise a bare key, so only a file with a sentence counts as a prompt.
-    has_sentence = re.search(rb"(?:\S+ ){3}\S", file.read_bytes())
-    return bool(has_sentence) and not _PRIVATE.search(file.name)
+    return bool(re.search(rb"(?:\S+ ){3}\S", file.read_bytes()))
+
+
+def _is_private(name: Path, file: Path) -> bool:
+    is_suspect = file.suffix in _PROMPTS and _PRIVATE.search(str(name))
+    return bool(is_suspect) or is_private(name, file.read_bytes)
 
 
 def _folder(key: str) -> str:
