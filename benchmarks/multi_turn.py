@@ -15,7 +15,7 @@ from pathlib import Path
 
 from replay.apart import RESULTS, machine
 from study.mechanisms import credited_finds, mechanisms
-from study.turn_designs import DESIGNS, WITHHELD, Design
+from study.turn_designs import DESIGNS, REPLAYS, Design
 
 import skillrise
 from skillrise.commands.progress_bars import TerminalProgress
@@ -142,7 +142,7 @@ def _designed(name: str, design: Design, args) -> dict:
         settings = own | {"method.name": design.method} | design.training
         run = args.out / "alfworld-designs" / name
         skillrise.train(EXAMPLES / "alfworld-compare.toml", run, settings, resume=True)
-    replays = {"eval.controls": [WITHHELD]} if design.control == WITHHELD else {}
+    replays = {"eval.controls": ["withheld"]} if design.control in REPLAYS else {}
     settings = {"eval.sequences": ALL} | replays | design.evaluation
     options = {"split": "validation", "mode": design.mode, "controls": bool(replays)}
     return evaluated(run, args, settings, **options) | {"mechanisms": mechanisms(RunFolder(run))}

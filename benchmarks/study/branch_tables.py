@@ -65,11 +65,9 @@ def _checks() -> str:
         ["Tokens a step", _step_size(control.values()), _step_size(ours.values()), ""],
         ["Runs past the target at the first judged checkpoint", *at_once, ""],
     ]
-    for title, cost in (("Tokens", "tokens"), ("Updates", "step")):
+    for title, cost, digits in (("Tokens", "tokens", 0), ("Updates", "step", 1)):
         theirs, own = stopped(control, cost), stopped(ours, cost)
-        means = (
-            f"{statistics.geometric_mean(each):,.{int(cost == 'step')}f}" for each in (theirs, own)
-        )
+        means = (f"{statistics.geometric_mean(each):,.{digits}f}" for each in (theirs, own))
         rows.append(
             [f"{title} at the first checkpoint past the target", *means, ratio(own, theirs)]
         )

@@ -10,7 +10,7 @@ from replay.apart import RESULTS
 from skillrise.common.stats import paired_gain, rate
 from skillrise.evaluation.tables import estimate_text
 from study.cells import table
-from study.turn_designs import DESIGNS, START, WITHHELD
+from study.turn_designs import DESIGNS, REPLAYS, START
 
 _WITHHELD, _SWAPPED = "document-withheld", "document-swapped"
 _START = "alfworld-start-repeat"
@@ -70,9 +70,8 @@ def designs() -> list[tuple]:
     rows = []
     for name, design in DESIGNS.items():
         own = _sequences(f"design-{name}")
-        if design.control == WITHHELD:
-            control = "macros withheld" if design.method == "sage" else "document withheld"
-            other = _sequences(f"design-{name}", _WITHHELD)
+        if design.control in REPLAYS:
+            control, other = design.control, _sequences(f"design-{name}", _WITHHELD)
         elif design.control == START:
             control, other = "the warm start", _sequences("alfworld-development", _WITHHELD)
         else:

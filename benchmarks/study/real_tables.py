@@ -16,9 +16,10 @@ from study.real_plans import (
     UNSEEN_CHANGES,
     UNSEEN_DESIGNS,
 )
+from study.turn_designs import NO_DOCUMENT, NO_MACROS
 
 _OWN, _WITHHELD = "wins", "withheld"
-_NO_DOCUMENT, _NO_LIBRARY = "document withheld", "library withheld"
+_NO_LIBRARY = "library withheld"
 _TITLES = {
     START: "the warm start",
     "skillos-long": "`skillos`, in streams of eight",
@@ -28,18 +29,18 @@ _TITLES = {
 _EDITS = ("inserted", "updated", "deleted")
 _KEEPING = ("skillrl", "slim", "skill1", "skill1-wins", "d2skill", "retroagent", "ucob")
 # For each method, what removes its memory, library or teacher: a replay, or another row.
-_UNSEEN = {name: _NO_DOCUMENT for name in UNSEEN.rows if name not in ("react", "zero-shot")}
+_UNSEEN = {name: NO_DOCUMENT for name in UNSEEN.rows if name not in ("react", "zero-shot")}
 _SEEN = dict.fromkeys(_KEEPING, _NO_LIBRARY) | dict.fromkeys(("skill0", "skill-sd"), "grpo")
 _SEEN |= dict.fromkeys(("grpo", "rloo", "ppo"), START)
 _ALFWORLD = {
-    START: _NO_DOCUMENT,
+    START: NO_DOCUMENT,
     "grpo": "",
     "gigpo": "grpo",
     "agentopsd": "grpo",
-    PAPER: _NO_DOCUMENT,
+    PAPER: NO_DOCUMENT,
     "skillrise-opsd": PAPER,
-    "explore-then-act": _NO_DOCUMENT,
-    "sage": "macros withheld",
+    "explore-then-act": NO_DOCUMENT,
+    "sage": NO_MACROS,
 }
 
 
@@ -156,7 +157,7 @@ def _designs() -> str:
         for name, played in wins.items():
             method, _, kind = name.rpartition("-")
             if study is UNSEEN_DESIGNS:
-                control, other = _NO_DOCUMENT, played[_WITHHELD]
+                control, other = NO_DOCUMENT, played[_WITHHELD]
             elif name.startswith("grpo"):
                 continue
             else:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-WITHHELD, START = "withheld", "start"
+NO_DOCUMENT, NO_MACROS, START = "document withheld", "macros withheld", "start"
+REPLAYS = (NO_DOCUMENT, NO_MACROS)
 
 
 @dataclass(frozen=True)
@@ -10,7 +11,7 @@ class Design:
     method: str
     change: str
     control: str
-    """Another design, a replay with `WITHHELD`, or the `START` policy with no document."""
+    """Another design, one of the `REPLAYS`, or the `START` policy with no document."""
     training: dict | None
     """None takes the method's run from the comparison."""
     evaluation: dict = field(default_factory=lambda: {"eval.attempts": 1})
@@ -36,7 +37,7 @@ DESIGNS = {
     "explore-short": Design(
         _EXPLORER,
         "Three turns of exploring, and not ten; in the test only",
-        WITHHELD,
+        NO_DOCUMENT,
         None,
         {"eval.attempts": 1, "method.test_turns": 3},
     ),
@@ -68,6 +69,6 @@ DESIGNS = {
         _THRICE,
     ),
     "sage-across": Design(
-        "sage", "Macros pass to other games; in the test only", WITHHELD, None, {}, "cross"
+        "sage", "Macros pass to other games; in the test only", NO_MACROS, None, {}, "cross"
     ),
 }
